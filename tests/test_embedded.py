@@ -240,6 +240,19 @@ async def test_a_server_that_fails_to_start_gives_its_reason(server):
         await server.start()
 
 
+async def test_a_panic_at_the_start_gets_a_second_try(server, tmp_path, monkeypatch):
+    flaky = tmp_path / "temporal"
+    flaky.write_text(
+        f'#!/bin/sh\n[ -e "$0.tried" ] && exec "{await temporal_binary()}" "$@"\n'
+        ': >"$0.tried"; echo "panic: runtime error" >&2; exit 2\n'
+    )
+    flaky.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    await server.start()
+    assert "panic" in server.log.read_text()
+    assert listening(server.port)
+
+
 async def test_a_configured_address_is_never_a_reason_to_start_a_server(unconfigured, tmp_path, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{free_port()}")
     async with ensure_server() as server:

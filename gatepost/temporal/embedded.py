@@ -129,6 +129,16 @@ class DevServer:
         return next((port for port in (self.port, self.ui_port) if port and _listening(port)), None)
 
     async def _start_claimed(self, binary: Path, log: IO[bytes]) -> None:
+        """On rare occasions Temporal panics as it starts, for no lasting reason: that gets a second try."""
+        offset = self.log.stat().st_size
+        try:
+            await self._attempt(binary, log)
+        except Unavailable:
+            if not _reason(self.log, offset).startswith("panic"):
+                raise
+            await self._attempt(binary, log)
+
+    async def _attempt(self, binary: Path, log: IO[bytes]) -> None:
         try:
             if not self.database.exists():
                 await self._create_database(binary, log)
