@@ -25,10 +25,7 @@ JOBS = {"schema", "namespace"}
 
 def compose_command():
     for command in (["docker-compose"], ["docker", "compose"]):
-        if (
-            shutil.which(command[0])
-            and not subprocess.run([*command, "version"], capture_output=True).returncode
-        ):
+        if shutil.which(command[0]) and not subprocess.run([*command, "version"], capture_output=True).returncode:
             return command
     if os.environ.get("CI"):
         pytest.fail("CI must have Docker Compose")

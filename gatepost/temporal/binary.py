@@ -106,9 +106,7 @@ async def _install(staging: Path) -> Path:
                 gateway=Gateway(cache_dir=staging / "index", client=client),
                 virtual_packages=VirtualPackage.detect(),
             )
-            await install(
-                records, staging / "prefix", cache_dir=staging / "packages", client=client, reporter=reporter
-            )
+            await install(records, staging / "prefix", cache_dir=staging / "packages", client=client, reporter=reporter)
         except Exception as error:  # rattler's errors share no base class.
             raise Unavailable(
                 f"Cannot fetch the Temporal CLI {VERSION} from {_CHANNEL}: {str(error).strip()}\n"

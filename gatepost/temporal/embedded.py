@@ -42,6 +42,9 @@ _TUNING = (
     "--sqlite-pragma=synchronous=FULL",
     "--dynamic-config-value=system.enableActivityEagerExecution=true",
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
+    # A delete waits for these two, which is up to a minute by default.
+    '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
+    '--dynamic-config-value=history.visibilityProcessorUpdateAckInterval="1s"',
 )
 
 # The shell becomes the server, and leaves behind a watcher on a pipe that only the owner can write to.

@@ -1,0 +1,72 @@
+"""The graphs that a worker serves, and what they share."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from typing import Any
+
+from gatepost.core.action import Action
+from gatepost.core.blueprint import Blueprint
+from gatepost.core.errors import GraphError, Invalid, suggest
+from gatepost.core.events import Event
+from gatepost.core.graph import Graph, check_name
+from gatepost.core.policy import Policy, check_feasible, for_action
+
+Explain = Callable[[str, str, str], str | Awaitable[str]]
+Listener = Callable[[Event], Awaitable[None] | None]
+Lifespan = Callable[[], AbstractAsyncContextManager[Any] | AbstractContextManager[Any] | Any]
+
+
+class App:
+    """Checks its graphs whole, as they are at this moment.
+
+    `policy` fills the fields that other policies leave unset. `explain(prompt, action, reason)` writes what a
+    reviewer reads about a call. Each of the `listeners` is called with every audit event, in order and at least
+    once. `lifespan` is a context manager function, entered once per worker; what it yields is `ctx.deps`.
+    """
+
+    def __init__(
+        self,
+        *graphs: Graph,
+        policy: Policy | None = None,
+        explain: Explain | None = None,
+        listeners: Sequence[Listener] = (),
+        lifespan: Lifespan | None = None,
+    ) -> None:
+        if policy is not None and not isinstance(policy, Policy):
+            raise GraphError(f"policy= takes a Policy, not {policy!r}.")
+        if not isinstance(listeners, Sequence) or not all(map(callable, listeners)):
+            raise GraphError("listeners= takes a list of functions, each of one argument: the Event.")
+        for option, given in {"explain": explain, "lifespan": lifespan}.items():
+            if given is not None and not callable(given):
+                raise GraphError(f"{option}= takes a function, not {given!r}.")
+        self.policy = policy
+        self.explain = explain
+        self.listeners = tuple(listeners)
+        self.lifespan = lifespan
+        self.blueprints: dict[str, Blueprint] = {}
+        for graph in graphs:
+            self._add(graph)
+
+    def _add(self, graph: Graph) -> None:
+        if not isinstance(graph, Graph):
+            raise GraphError(f"App takes graphs, as in App(first, second), not {graph!r}.")
+        if graph.name in self.blueprints:
+            raise GraphError(f"Two graphs are named {graph.name!r}. A name is a workflow type, and must be unique.")
+        self.blueprints[graph.name] = blueprint = Blueprint(graph)
+        for action in blueprint.actions.values():
+            self._check_action(action)
+
+    def _check_action(self, action: Action[..., Any]) -> None:
+        check_name(action.name, "action")
+        own = action.fixed_policy
+        known = action.schema.get("properties", {})
+        for name in own.editable if own and isinstance(own.editable, list) else []:
+            if name not in known:
+                raise GraphError(f"Action {action.name} has no parameter {name!r} to edit. {suggest(name, known)}")
+        if action.policy_fn is None and (policy := for_action(action.risk, own, self.policy)):
+            try:
+                check_feasible(policy)
+            except Invalid as error:
+                raise GraphError(f"Action {action.name}: {error}") from None

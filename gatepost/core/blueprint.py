@@ -1,0 +1,119 @@
+"""A graph checked whole, with its subgraphs inlined: node `b` of subgraph `a` is `a/b`."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from gatepost.core.action import Action
+from gatepost.core.errors import GraphError, suggest
+from gatepost.core.graph import Edge, Graph, Node
+from gatepost.core.outcome import Ending
+from gatepost.core.steps import Target
+
+
+def scope_of(name: str) -> str:
+    """The subgraph that a node is in, or "" at the top."""
+    return name.rpartition("/")[0]
+
+
+class Blueprint:
+    """`edges` lists, for each node and subgraph, the edges that leave it, in the order they were added."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes: dict[str, Node] = {}
+        self.edges: dict[str, list[Edge]] = {}
+        self.entries: dict[str, str] = {}
+        self.models: dict[str, type[BaseModel] | None] = {}
+        self._inline(graph, "", ())
+        self.actions = self._collect_actions()
+
+    def target(self, name: str) -> Target:
+        """The node that runs first when an edge leads to `name`; "" is the graph itself."""
+        while name in self.entries:
+            name = self.entries[name]
+        return self.nodes[name].target
+
+    def reach(self, starts: Iterable[str], *, unforked: Collection[str] = (), before: str = "") -> set[str]:
+        """What a branch can get to, short of the join into `before` and of the forks from `unforked`."""
+        found, todo = set(starts), list(starts)
+        while todo:
+            for edge in self.edges.get(name := todo.pop(), ()):
+                if (edge.forks and name in unforked) or (edge.joins and edge.targets[0] == before):
+                    continue
+                todo += [target for target in edge.targets if target not in found]
+                found.update(edge.targets)
+        return found
+
+    def region(self, source: str, before: str = "") -> set[str]:
+        """What the branches forked from `source` can get to."""
+        starts = [target for edge in self.edges.get(source, ()) if edge.forks for target in edge.targets]
+        return self.reach(starts, unforked=[source], before=before)
+
+    def _inline(self, graph: Graph, scope: str, around: tuple[Graph, ...]) -> None:
+        if graph in around:
+            raise graph._error("it holds itself as a subgraph. Use an edge that loops back instead.")
+        if not graph._nodes:
+            raise graph._error("it has no nodes. Add one with add_node().")
+        prefix, around = f"{scope}/" if scope else "", (graph, *around)
+        self.entries[scope] = prefix + next(iter(graph._nodes))
+        self.models[scope] = graph.state
+        for name, node in graph._nodes.items():
+            self.edges[prefix + name] = []
+            if isinstance(node, Graph):
+                self._inline(node, prefix + name, around)
+            else:
+                target = node.target.model_copy(update={"node": prefix + name})
+                self.nodes[prefix + name] = replace(node, target=target, models=tuple(g.state for g in around))
+        for edge in graph._edges:
+            self._add_edge(graph, prefix, edge)
+        self._check_paths(graph, scope, prefix)
+
+    def _add_edge(self, graph: Graph, prefix: str, edge: Edge) -> None:
+        for name in (*edge.sources, *edge.targets):
+            if name not in graph._nodes:
+                raise graph._error(f"an edge names {name!r}, which is no node. {suggest(name, graph._nodes)}")
+        model = graph.state
+        if edge.each and model and edge.each not in model.model_fields:
+            raise graph._error(f"each={edge.each!r} is no field of the state. {suggest(edge.each, model.model_fields)}")
+        inlined = replace(
+            edge,
+            sources=tuple(prefix + name for name in edge.sources),
+            targets=tuple(prefix + name for name in edge.targets),
+        )
+        for name in edge.sources:
+            earlier = self.edges[prefix + name]
+            taken: set[Ending] = set().union(*(each.on for each in earlier if each.when is None))
+            if edge.on <= taken:
+                raise graph._error(
+                    f"the edge from {name!r} to {edge.targets[0]!r} is never taken, since an earlier edge always "
+                    f"matches. Give the earlier one a when=, or fork with add_edge({name!r}, [..., ...])."
+                )
+            earlier.append(inlined)
+
+    def _check_paths(self, graph: Graph, scope: str, prefix: str) -> None:
+        reached = self.reach([self.entries[scope]])
+        for name in graph._nodes:
+            if prefix + name not in reached:
+                raise graph._error(
+                    f"no path leads to node {name!r}. Add an edge to it; the entry is the first node added, "
+                    f"{next(iter(graph._nodes))!r}."
+                )
+        for edge in (edge for edge in graph._edges if edge.joins):
+            regions = [self.region(prefix + name, prefix + edge.targets[0]) for name in graph._nodes]
+            if not any(region >= {prefix + name for name in edge.sources} for region in regions):
+                raise graph._error(
+                    f"no fork feeds the join of {list(edge.sources)} into {edge.targets[0]!r}. Fork first, with a "
+                    "list of targets or each=; for paths that merely meet, add one plain edge from each."
+                )
+
+    def _collect_actions(self) -> dict[str, Action[..., Any]]:
+        found: dict[str, Action[..., Any]] = {}
+        for action in (action for node in self.nodes.values() for action in node.actions):
+            if found.setdefault(action.name, action) is not action:
+                raise GraphError(
+                    f"Graph {self.graph.name!r} has two actions named {action.name!r}. Give one a name= of its own."
+                )
+        return found

@@ -1,0 +1,254 @@
+"""The life of a proposed call: explained, reviewed, run once, and confirmed if its worker was lost."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gatepost.core import names
+from gatepost.core.branch import Branch
+from gatepost.core.data import Json, canonical, digest
+from gatepost.core.errors import Invalid
+from gatepost.core.moves import Settled
+from gatepost.core.outcome import Ending, Outcome
+from gatepost.core.policy import Policy, check_feasible
+from gatepost.core.request import Request, RequestStatus, deciders
+from gatepost.core.snapshot import Job
+from gatepost.core.steps import Proposal, Propose, Retry
+from gatepost.core.tasks import (
+    EXPLAIN,
+    NODE_TIMEOUT,
+    QUICK_TIMEOUT,
+    Acted,
+    ActInput,
+    Explained,
+    ExplainInput,
+    Failure,
+    Task,
+)
+
+if TYPE_CHECKING:
+    from gatepost.core.scheduler import Scheduler
+
+HAPPENED = {
+    "type": "object",
+    "title": "Outcome",
+    "properties": {"happened": {"type": "boolean", "title": "Happened"}},
+    "required": ["happened"],
+    "additionalProperties": False,
+}
+ONCE = Retry(attempts=1)
+IDEMPOTENT = Retry(attempts=5)
+
+
+class Calls:
+    """The part of the scheduler that deals with jobs that have a `call`."""
+
+    def __init__(self, run: Scheduler) -> None:
+        self._run = run
+
+    def propose(self, branch: Branch, propose: Propose) -> None:
+        """Start each call that has no outcome. After a retry, one whose outcome is unknown is asked about."""
+        earlier = dict(branch.place.settled)
+        branch.place.settled = {index: each for index, each in earlier.items() if not each.unknown}
+        for index, call in enumerate(propose.calls):
+            job = Job(branch=branch.place.id, index=index, stage="review", call=call)
+            if self._run.stopping:
+                return
+            if index not in earlier:
+                self._begin(job, explain=propose.explain)
+            elif earlier[index].unknown:
+                job.call = call.model_copy(update={"params": earlier[index].outcome.params})
+                self._confirm(job)
+
+    def task(self, job: Job, id: str) -> Task:
+        run, call, branch = self._run, _call(job), self._branch(job)
+        if job.stage == "explain":
+            propose = self._propose(job)
+            asked = ExplainInput(task="explain", prompt=propose.prompt, action=call.action, reason=propose.reason)
+            return Task(id, EXPLAIN, asked, False, QUICK_TIMEOUT, ONCE, f"Explain {call.action}")
+        if not job.stall:
+            self._event("action.started", job)
+        act = ActInput(
+            task="act",
+            run_id=run.run_id,
+            graph=run.graph,
+            key=f"{run.key(branch)}-{job.index}-{digest(canonical(call.params))[:8]}",
+            context=branch.frame.digest,
+            node=branch.node,
+            action=call.action,
+            params=call.params,
+            risk=call.risk,
+            approvals=job.approvals,
+            idempotent=call.idempotent,
+            request_id=job.request_id,
+            execution_id=run.execution_id,
+        )
+        summary = f"Approved by {job.by}" if job.by else "Needs no approval"
+        retry = IDEMPOTENT if call.idempotent else ONCE
+        return Task(id, call.action, act, False, call.timeout or NODE_TIMEOUT, retry, summary, branch.frame)
+
+    def explained(self, job: Job, result: Explained | Failure) -> None:
+        if isinstance(result, Failure):
+            self._event("explain.failed", job, text=result.message)
+        else:
+            job.explanation = result.text
+        self.review(job)
+
+    def review(self, job: Job) -> None:
+        """Open a new request for the call. Whatever approval it held is gone."""
+        run, call, propose = self._run, _call(job), self._propose(job)
+        job.stage, job.request_id, job.approvals, job.by, job.comment = "review", None, 0, None, None
+        run.agenda.put(job)
+        try:
+            check_feasible(call.policy or Policy(), run.origin.sender.by)
+        except Invalid as error:
+            return self._settle(job, Ending.FAILED, error=f"{call.action} was not run. {error}")
+        return run.ask(
+            job,
+            waived=call.policy is None,
+            prompt=propose.prompt,
+            reason=propose.reason,
+            explanation=job.explanation or propose.reason,
+            action=call.action,
+            risk=call.risk,
+            params=call.params,
+            form=call.form,
+            policy=call.policy or Policy(),
+        )
+
+    def reviewed(self, job: Job, request: Request) -> None:
+        job.call = _call(job).model_copy(update={"params": request.params, "risk": request.risk})
+        job.request_id, job.by = request.id, deciders(request)
+        job.comment = next((vote.comment for vote in reversed(request.votes) if vote.comment), None)
+        if request.approved:
+            # Whoever could approve it, escalation and edits included, is asked if it must be asked again.
+            job.call = job.call.model_copy(update={"policy": request.policy})
+            job.stage, job.approvals = "act", len(request.votes)
+            self._run.agenda.put(job)
+        elif request.status is RequestStatus.REJECTED:
+            job.comment = request.votes[-1].comment
+            self._settle(job, Ending.REJECTED)
+        else:
+            job.comment = None
+            self._settle(job, Ending.EXPIRED, error=f"Nobody approved {request.action} before the deadline.")
+
+    def acted(self, job: Job, result: Acted | Failure) -> None:
+        call, run = _call(job), self._run
+        if isinstance(result, Acted) and result.how == "stall":
+            if run.stopping:
+                return self._settle(job, Ending.FAILED, error=result.reason)
+            return run.agenda.stall(job, result.reason or "", self._branch(job).node)
+        run.agenda.heal(job, self._branch(job).node)
+        if isinstance(result, Failure):
+            if result.how == "lost" and not call.idempotent:
+                return self._lost(job, result.message)
+            return self._settle(job, Ending.FAILED, error=f"{call.action} failed: {result.message}")
+        if result.how == "done":
+            return self._settle(job, Ending.DONE, result=result.result, error=result.reason)
+        if result.how == "reset" and not call.idempotent:
+            return self._lost(job, result.reason or "")
+        job.call = result.call.model_copy(update={"id": call.id}) if result.call else call
+        return self.withhold(job, result.reason or "")
+
+    def withhold(self, job: Job, why: str) -> None:
+        self._event("action.withheld", job, text=why)
+        if self._run.stopping:
+            self._run.agenda.drop(job)
+        else:
+            self._begin(job, explain=False)
+
+    def confirmed(self, job: Job, request: Request, answer: Json) -> None:
+        call = _call(job)
+        if answer is None:
+            why = "nobody answered in time" if request.status is RequestStatus.EXPIRED else "nobody could say"
+            self._settle(job, Ending.FAILED, unknown=True, error=f"The outcome of {call.action} is unknown: {why}.")
+        elif answer["happened"]:
+            self._settle(job, Ending.DONE)
+        else:
+            job.call = call.model_copy(update={"policy": call.policy or call.fallback.but(quorum=1)})
+            self.review(job)
+
+    def ask_again(self, job: Job) -> None:
+        """After a reset: nothing that was open or approved before it counts."""
+        if job.stage == "confirm":
+            self._confirm(job)
+        elif job.stage == "review":
+            self.review(job)
+
+    def _begin(self, job: Job, *, explain: bool) -> None:
+        call, run = _call(job), self._run
+        if call.error:
+            run.agenda.put(job.model_copy(update={"stage": "review"}))
+            self._settle(job, Ending.FAILED, error=call.error)
+        elif call.policy is None and run.graph != names.APPROVAL:
+            job.stage = "act"
+            run.agenda.put(job)
+        elif explain and call.policy:
+            job.stage = "explain"
+            run.agenda.put(job)
+        else:
+            self.review(job)
+
+    def _lost(self, job: Job, why: str) -> None:
+        self._event("action.unknown", job, text=why)
+        if self._run.stopping:
+            self._settle(
+                job,
+                Ending.FAILED,
+                unknown=True,
+                error=f"The outcome of {_call(job).action} is unknown: {why}",
+            )
+        else:
+            self._confirm(job)
+
+    def _confirm(self, job: Job) -> None:
+        call = _call(job)
+        job.stage = "confirm"
+        self._run.agenda.put(job)
+        reason = (
+            f"Outcome unknown: {call.action} was started, and its worker never reported back. "
+            "Check the system that it acts on. Did it happen?"
+        )
+        self._run.ask(
+            job,
+            prompt=reason,
+            reason=reason,
+            explanation=reason,
+            params={"action": call.action, "params": call.params},
+            form=HAPPENED,
+            policy=(call.policy or call.fallback).but(quorum=None, editable=None),
+        )
+
+    def _settle(self, job: Job, status: Ending, *, unknown: bool = False, **facts: Json) -> None:
+        run, call = self._run, _call(job)
+        outcome = Outcome(
+            id=call.id or f"{run.key(self._branch(job))}-{job.index}",
+            action=call.action,
+            params=call.params,
+            status=status,
+            by=job.by,
+            comment=job.comment,
+            **facts,
+        )
+        if status in (Ending.DONE, Ending.FAILED):
+            self._event(f"action.{status}", job, outcome=outcome, text=outcome.error)
+        run.agenda.drop(job)
+        settled = Settled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome, unknown=unknown)
+        run.make(settled, f"the result of action {call.action!r}")
+
+    def _event(self, kind: str, job: Job, **facts: Json) -> None:
+        about: Json = {"node": self._branch(job).node, "action": _call(job).action, "request_id": job.request_id}
+        self._run.journal.event(kind, **about, **facts)
+
+    def _branch(self, job: Job) -> Branch:
+        return self._run.flow.branches[job.branch]
+
+    def _propose(self, job: Job) -> Propose:
+        propose = self._branch(job).place.next
+        assert isinstance(propose, Propose)
+        return propose
+
+
+def _call(job: Job) -> Proposal:
+    assert job.call
+    return job.call

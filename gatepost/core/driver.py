@@ -1,0 +1,207 @@
+"""The main loop of one execution. The Temporal workflow and the in-memory client fill in how to wait and run."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from gatepost.core.data import Record, dump
+from gatepost.core.events import SETTLING, Event
+from gatepost.core.intake import Incoming
+from gatepost.core.journal import PAGE_BYTES, Page
+from gatepost.core.run import RunStatus
+from gatepost.core.scheduler import Scheduler
+from gatepost.core.signals import Sender
+from gatepost.core.tasks import Begun, Failure, Results, Task
+
+UNWRITTEN_ENTRIES = 100
+ROLLOVER_BYTES = 8_000_000
+OVERDUE = 4
+"""At this many times the rollover's size, new work is held back until what is running has finished."""
+
+
+class Mail(Record):
+    """Events for the app's listeners, if it has any, and for the run's callback."""
+
+    run_id: str
+    events: tuple[Event, ...]
+    callback_url: str | None = None
+
+
+@dataclass(frozen=True)
+class Finished:
+    task: Task
+    result: Results | Failure
+
+
+@dataclass(frozen=True)
+class Posted:
+    """The mail that was last posted has been handed over."""
+
+
+Input = Incoming | Finished | Posted | datetime
+"""A time says that a timer fired, and that every signal received before then is ahead of it in the queue."""
+
+
+class Driver(ABC):
+    """Handlers only append to `inputs`, or set `cancelled` or `was_reset`. Nothing else happens outside `drive`.
+
+    Local tasks run one at a time, in line. That keeps the order of commands the same on every replay, however
+    Temporal groups their results, and bounds what one workflow task can write.
+    """
+
+    def __init__(self, run: Scheduler) -> None:
+        self.run = run
+        self.inputs: deque[Input] = deque()
+        self.cancelled: tuple[Sender, str] | None = None
+        self.was_reset = False
+        self.history_events = 0
+        self.history_bytes = 0
+        self._outbox: deque[Event] = deque()
+        self._posting = False
+        self._fresh = False
+
+    @abstractmethod
+    def now(self) -> datetime: ...
+
+    @abstractmethod
+    async def call(self, task: Task) -> Results | Failure:
+        """Run a local task."""
+
+    @abstractmethod
+    async def start(self, task: Task, page: Page | None) -> None:
+        """Store the page and start the task, both or neither. Its end is a `Finished` input."""
+
+    @abstractmethod
+    def abandon(self, task: Task) -> None: ...
+
+    @abstractmethod
+    async def record(self, page: Page) -> None: ...
+
+    @abstractmethod
+    async def post(self, mail: Mail) -> None:
+        """Start handing the mail over. Its end is a `Posted` input."""
+
+    @abstractmethod
+    async def recall(self) -> tuple[int, str]:
+        """After a reset: the last `seq` of the history that was cut off, and a note about the reset."""
+
+    @abstractmethod
+    async def idle(self) -> None:
+        """Show the run in listings, and wait until `roused`, with a timer set for `run.due()`."""
+
+    def roused(self) -> bool:
+        return bool(self.inputs) or self.was_reset or (self.cancelled is not None and not self.run.stopping)
+
+    async def drive(self, args: Sequence[bytes]) -> bool:
+        """Go on until the run has ended (True) or should roll over (False). Every input has been dealt with."""
+        await self._begin(args)
+        run = self.run
+        while True:
+            await self._interrupts()
+            if self.inputs:
+                await self._take(self.inputs.popleft())
+            elif self._must_write():
+                await self._write()
+            elif self._outbox and not self._posting:
+                await self._post()
+            elif not self._holding() and (task := run.take()):
+                await self._launch(task)
+            elif run.journal.behind(*run.status):
+                await self._write()
+            elif (run.status[0].ended or self._full(1)) and not run.agenda.flying and not self._posting:
+                return run.status[0].ended
+            else:
+                await self.idle()
+
+    async def _begin(self, args: Sequence[bytes]) -> None:
+        task = self.run.opening(args, reset=self.restarted())
+        result = await self._call(task)
+        if isinstance(result, Begun) and result.reset:
+            await self._reset()
+        self.run.begin(task, result)
+
+    def restarted(self) -> bool:
+        """Whether this execution came of a reset. Only a recorded result may depend on it."""
+        return False
+
+    async def _interrupts(self) -> None:
+        """A reset and a cancel go before all that is queued, so that nothing queued can start an action."""
+        run = self.run
+        if self.was_reset:
+            await self._reset()
+        run.journal.now = self.now()
+        if self.cancelled:
+            sender, reason = self.cancelled
+            run.stop(RunStatus.CANCELLED, reason, sender=sender)
+        while run.abandoned:
+            self.abandon(run.abandoned.pop())
+
+    async def _reset(self) -> None:
+        last_seq, note = await self.recall()
+        self.was_reset = False
+        self.run.journal.now = self.now()
+        self.run.reset(last_seq, note)
+
+    async def _take(self, input: Input) -> None:
+        run = self.run
+        if isinstance(input, Finished):
+            run.finish(input.task, input.result)
+        elif isinstance(input, Posted):
+            self._posting = False
+        elif isinstance(input, datetime):
+            run.tick(input)
+        else:
+            self._fresh = True
+            if hearing := run.intake.receive(input):
+                result = await self._call(hearing.task)
+                await self._interrupts()
+                run.intake.judge(hearing, result)
+
+    def _must_write(self) -> bool:
+        """Temporal hands over signals just ahead of a cancel or a reset. Writing first lets those catch up."""
+        journal = self.run.journal
+        return (self._fresh and len(journal) > 0) or len(journal) > UNWRITTEN_ENTRIES or journal.size > PAGE_BYTES
+
+    async def _launch(self, task: Task) -> None:
+        if task.local:
+            result = await self._call(task)
+            self.run.finish(task, result)
+        else:
+            await self.start(task, self._page())
+
+    async def _call(self, task: Task) -> Results | Failure:
+        result = await self.call(task)
+        self._fresh = False
+        self.run.journal.now = self.now()
+        return result
+
+    async def _write(self) -> None:
+        if page := self._page():
+            await self.record(page)
+        self._fresh = False
+
+    def _page(self) -> Page | None:
+        run, page = self.run, self.run.page()
+        if page and run.flow.rules.listeners:
+            self._outbox += page.events
+        elif page and run.origin.callback_url:
+            self._outbox += (event for event in page.events if event.kind in SETTLING)
+        return page
+
+    async def _post(self) -> None:
+        run, events, size = self.run, [], 0
+        while self._outbox and size < PAGE_BYTES:
+            events.append(self._outbox.popleft())
+            size += len(dump(events[-1]))
+        self._posting = True
+        await self.post(Mail(run_id=run.run_id, events=tuple(events), callback_url=run.origin.callback_url))
+
+    def _full(self, times: int) -> bool:
+        most = self.run.flow.rules.rollover_events
+        return self.history_events >= times * most or self.history_bytes >= times * ROLLOVER_BYTES
+
+    def _holding(self) -> bool:
+        """A rollover would abandon running tasks, so it waits for a moment with none."""
+        return self._full(OVERDUE if self.run.agenda.flying else 1)

@@ -1,0 +1,310 @@
+"""Moves a run's branches along: steps, forks and joins. The workflow and every reader run this same code."""
+
+from __future__ import annotations
+
+from collections import deque
+from contextlib import suppress
+
+from gatepost.core import limits
+from gatepost.core.branch import Branch, Place
+from gatepost.core.changes import Changes, merge
+from gatepost.core.data import Json, Record, dump
+from gatepost.core.errors import Invalid
+from gatepost.core.frame import Contents, Frame
+from gatepost.core.message import Message
+from gatepost.core.moves import Buffered, Ended, Heard, Replied, Settled
+from gatepost.core.outcome import Ending
+from gatepost.core.steps import (
+    Ask,
+    End,
+    Go,
+    Join,
+    Listen,
+    Next,
+    Propose,
+    Route,
+    Rules,
+    Split,
+    Stepped,
+    Stop,
+    Target,
+)
+
+
+class Position(Record):
+    """A flow as it is stored."""
+
+    rules: Rules = Rules()
+    messages: tuple[Message, ...] = ()
+    state: dict[str, Json] = {}
+    root: Place
+    buffer: tuple[Message, ...] = ()
+    text: str | None = None
+    step: int = 0
+    counter: int = 0
+    fault: str | None = None
+
+
+class Flow:
+    """Each method that changes it returns the branches that have something new to do.
+
+    `fault` says why a fork or a join could not be made. `weight` is about the size of its snapshot.
+    """
+
+    def __init__(self, position: Position | None = None) -> None:
+        position = position or Position(root=Place(id=0, next=Listen(do="listen")))
+        self.rules = position.rules
+        self.buffer = deque(position.buffer)
+        self.text = position.text
+        self.step = position.step
+        self.fault = position.fault
+        self.weight = sum(len(dump(message)) for message in self.buffer)
+        self.branches: dict[int, Branch] = {}
+        self._counter = position.counter
+        self._woken: list[Branch] = []
+        base = Frame.of(Contents.model_construct(messages=position.messages, state=position.state))
+        self.root = self._load(position.root, base, None)
+
+    def position(self) -> Position:
+        return Position.model_construct(
+            rules=self.rules,
+            messages=self.root.frame.messages,
+            state=self.root.frame.state,
+            root=_stored(self.root),
+            buffer=tuple(self.buffer),
+            text=self.text,
+            step=self.step,
+            counter=self._counter,
+            fault=self.fault,
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.root.rests
+
+    def took(self, branch: Branch, stepped: Stepped) -> list[Branch]:
+        """Apply the result of the branch's node, or of its routing."""
+        place, self.rules = branch.place, stepped.rules or self.rules
+        self._change(branch, stepped.changes)
+        if stepped.said or stepped.text is not None:
+            self.text = stepped.changes.messages[-1].text if stepped.said else stepped.text
+        if isinstance(place.next, Go):
+            self.step += 1
+            place.steps += 1
+            place.reply = None
+            # A node that asks runs again, and must find what it found the first time.
+            if not isinstance(stepped.next, Ask):
+                branch.frame = branch.frame.showing(branch.frame.item, (), stepped.error)
+        return self._advance(branch, stepped.next)
+
+    def apply(self, move: Replied | Ended | Settled | Buffered | Heard) -> list[Branch]:
+        if isinstance(move, Buffered):
+            self.buffer.append(move.message)
+            self.weight += len(dump(move.message))
+            return []
+        branch = self.branches[move.branch]
+        if isinstance(move, Settled):
+            return self._settle(branch, move)
+        if isinstance(move, Ended):
+            branch.frame = branch.frame.showing(branch.frame.item, branch.frame.outcomes, move.error)
+            return self._advance(branch, Route(do="route", node=branch.node, ending=move.ending))
+        if isinstance(move, Replied):
+            messages, branch.place.reply = move.messages, move.reply
+        else:
+            messages, branch.place.steps = (self.buffer.popleft(),), 0
+            self.weight -= len(dump(messages[0]))
+        self._change(branch, Changes(messages=messages))
+        assert branch.place.target
+        return self._advance(branch, Go(do="go", to=branch.place.target))
+
+    def rewind(self) -> None:
+        """Ready a copy for a retry or a fork: undo what ended it, and forget every answer not yet acted on."""
+        for branch in self.root.leaves():
+            place = branch.place
+            failing = isinstance(place.next, Stop) or (isinstance(place.next, Route) and place.next.ending != "done")
+            if failing and place.prior:
+                place.next = place.prior
+                branch.frame = branch.frame.showing(
+                    branch.frame.item, () if isinstance(place.next, Propose) else branch.frame.outcomes, None
+                )
+            place.reply, place.steps = None, 0
+            place.settled = {
+                index: each
+                for index, each in place.settled.items()
+                if each.unknown or each.outcome.status is Ending.DONE
+            }
+
+    def view(self) -> Frame:
+        """The context with all that its branches have done so far, as far as that merges."""
+        frame = self.root.frame
+        for changes in _pending(self.root):
+            with suppress(Invalid):
+                frame = frame.changed(changes, self.rules.keep_messages)
+        return frame
+
+    def _load(self, place: Place, base: Frame, parent: Branch | None) -> Branch:
+        own = place.model_copy(update={"children": [], "settled": dict(place.settled)})
+        branch = Branch(own, base, parent, changed_bytes=len(dump(place.changes)))
+        if not branch.rests:
+            branch.frame = base.changed(place.changes, self.rules.keep_messages)
+        branch.frame = branch.frame.showing(place.item, place.outcomes, place.error)
+        self._adopt(branch)
+        for child in place.children:
+            self._load(child, branch.frame, branch)
+        if parent and branch.rests:
+            parent.rest(self.branches.pop(place.id))
+        return branch
+
+    def _adopt(self, branch: Branch) -> None:
+        self.branches[branch.place.id] = branch
+        if branch.parent:
+            branch.parent.children[branch.place.id] = branch
+        self._reweigh(branch)
+
+    def _reweigh(self, branch: Branch) -> None:
+        weight = branch.weigh()
+        self.weight += weight - branch.weight
+        branch.weight = weight
+
+    def _change(self, branch: Branch, changes: Changes) -> None:
+        keep, before = self.rules.keep_messages, branch.frame.size
+        branch.frame = branch.frame.changed(changes, keep)
+        if branch.parent and (changes.messages or changes.state):
+            branch.place.changes = branch.place.changes.then(changes, keep)
+            # Growth is a cheap measure; only a branch that overwrites or drops something is weighed whole.
+            grown = branch.frame.size - before
+            exact = keep or any(write.op == "set" for write in changes.state)
+            branch.changed_bytes = len(dump(branch.place.changes)) if exact else branch.changed_bytes + grown
+
+    def _settle(self, branch: Branch, move: Settled) -> list[Branch]:
+        place = branch.place
+        place.settled[move.index] = move
+        self._reweigh(branch)
+        return self.gather(branch)
+
+    def gather(self, branch: Branch) -> list[Branch]:
+        """Go on to the node's edges, if every call that it proposed is settled."""
+        place = branch.place
+        if not isinstance(place.next, Propose) or len(place.settled) < len(place.next.calls):
+            return []
+        outcomes = tuple(place.settled[index].outcome for index in sorted(place.settled))
+        worst = min(outcomes, key=lambda each: list(Ending).index(each.status))
+        branch.frame = branch.frame.showing(
+            branch.frame.item, outcomes, worst.error if worst.status != "done" else None
+        )
+        return self._advance(branch, Route(do="route", node=branch.node, ending=worst.status))
+
+    def _advance(self, branch: Branch, next: Next) -> list[Branch]:
+        self._woken = []
+        try:
+            self._set(branch, next)
+        except Invalid as error:
+            self.fault = str(error)
+        return self._woken
+
+    def _set(self, branch: Branch, next: Next) -> None:
+        place = branch.place
+        if not isinstance(next, Route | Stop):
+            place.prior, place.settled = None, {}
+        elif not isinstance(place.next, Route | Split):
+            place.prior = place.next
+        place.next = next
+        if isinstance(next, Go):
+            self._counter += 1
+            place.target, place.entry = next.to, self._counter
+        self._reweigh(branch)
+        if isinstance(next, Split):
+            place.started, branch.aborted = 0, False
+            self._fill(branch)
+        elif not branch.rests:
+            self._woken.append(branch)
+        elif branch.parent:
+            branch.parent.rest(self.branches.pop(place.id))
+            self._fill(branch.parent)
+            self._converge(branch.parent)
+
+    def _fill(self, owner: Branch) -> None:
+        """Start as many of the fork's branches as its limit allows."""
+        split = owner.split
+        for slot in owner.unstarted[: 0 if owner.aborted else split.limit - len(owner.children)]:
+            if len(self.branches) > limits.OPEN_BRANCHES:
+                raise Invalid(
+                    f"The fork from {split.source!r} would take the run past {limits.OPEN_BRANCHES:,} branches "
+                    "at once. Give its edge a lower limit=."
+                )
+            owner.place.started = slot + 1
+            frame = owner.frame
+            if split.each:
+                frame = frame.showing(frame.state[split.each][slot], frame.outcomes, frame.error)
+            self._spawn(owner, slot, frame, owner.place.steps, Changes(), split.to[0 if split.each else slot])
+
+    def _spawn(self, owner: Branch, slot: int, frame: Frame, steps: int, changes: Changes, to: Target) -> None:
+        self._counter += 1
+        go = Go(do="go", to=to)
+        child = Branch(Place(id=self._counter, slot=slot, next=go, steps=steps), frame, owner)
+        self._change(child, changes)
+        self._adopt(child)
+        self._set(child, go)
+
+    def _converge(self, owner: Branch) -> None:
+        """Make each join of the fork that no branch can still arrive at, and close the fork when it is over."""
+        depth = len(owner.forks) + 1
+        over = not owner.children and (owner.aborted or not owner.unstarted)
+        if over and (owner.aborted or len(owner.waits) <= 1):
+            return self._close(owner, depth)
+        ready = [join for join in owner.waits.values() if join.depth >= depth and not owner.awaits(join)]
+        # Joins that wait for one another can only come of a deploy; the first is made, so that the run goes on.
+        for join in [] if owner.aborted else ready or list(owner.waits.values())[:over]:
+            members, changes, frame = self._collect(owner, join.to.node)
+            steps = max(member.place.steps for member in members)
+            self._spawn(owner, members[0].place.slot, frame, steps, changes, join.to)
+        return None
+
+    def _close(self, owner: Branch, depth: int) -> None:
+        source, join = owner.split.source, next(iter(owner.waits.values()), None)
+        members, changes, owner.frame = self._collect(owner, None)
+        self._change(owner, changes)
+        owner.place.steps = max(member.place.steps for member in members)
+        endings = [member.place.next.ending for member in members if isinstance(member.place.next, End)]
+        ending = min(endings, key=list(Ending).index, default=Ending.DONE)
+        if join and ending is Ending.DONE:
+            self._set(owner, join if join.depth < depth else Go(do="go", to=join.to))
+        elif "/" in source:
+            self._set(owner, Route(do="route", node=source, ending=ending, leaving=True))
+        else:
+            self._set(owner, End(do="end"))
+
+    def _collect(self, owner: Branch, node: str | None) -> tuple[list[Branch], Changes, Frame]:
+        """Take the branches that ended, and those at the join into `node` (or at any), out of the fork."""
+
+        def taken(child: Branch) -> bool:
+            return node is None or not isinstance(child.place.next, Join) or child.place.next.to.node == node
+
+        members = sorted(filter(taken, owner.resting), key=lambda child: child.place.slot)
+        changes = merge((member.node, member.place.changes) for member in members)
+        owner.frame.changed(changes, None)  # raises before anything is taken, if they do not apply
+        owner.resting = [child for child in owner.resting if not taken(child)]
+        owner.waits = {} if node is None else {key: join for key, join in owner.waits.items() if key != node}
+        self.weight -= sum(member.weight for member in members)
+        outcomes = tuple(outcome for member in members for outcome in member.frame.outcomes)
+        error = next((member.frame.error for member in members if member.frame.error), None)
+        return members, changes, owner.frame.showing(owner.frame.item, outcomes, error)
+
+
+def _stored(branch: Branch) -> Place:
+    frame = branch.frame
+    shown = {"item": frame.item, "outcomes": frame.outcomes, "error": frame.error}
+    return branch.place.model_copy(update={**shown, "children": [_stored(child) for child in branch.family()]})
+
+
+def _pending(branch: Branch) -> list[Changes]:
+    def walk(each: Branch) -> list[Changes]:
+        return [each.place.changes, *(changes for child in each.family() for changes in walk(child))]
+
+    found = [changes for child in branch.family() for changes in walk(child)]
+    messages = tuple(message for changes in found for message in changes.messages)
+    writes = tuple(write for changes in found for write in changes.state)
+    return [
+        Changes.model_construct(messages=messages, state=()),
+        Changes.model_construct(messages=(), state=writes),
+    ]

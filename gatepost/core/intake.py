@@ -1,0 +1,112 @@
+"""Takes a run's signals, one at a time and in the order that the server received them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from gatepost.core import limits
+from gatepost.core.data import dump
+from gatepost.core.errors import clip
+from gatepost.core.message import Message
+from gatepost.core.moves import Buffered
+from gatepost.core.review import Review
+from gatepost.core.signals import WAKE, Code, Decision, Malformed, Refusal, Sent, read_signal
+from gatepost.core.steps import Retry
+from gatepost.core.tasks import CHECK, QUICK_TIMEOUT, Checked, CheckInput, Failure, Results, Task
+
+if TYPE_CHECKING:
+    from gatepost.core.scheduler import Scheduler
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """Signal number `index` of this execution. The server received it at `seen` or before, perhaps long before."""
+
+    name: str
+    args: tuple[bytes, ...]
+    index: int
+    seen: datetime
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """A decision that waits for its `task`. No other signal may be taken until it has been judged."""
+
+    task: Task
+    review: Review
+    decision: Decision
+    seen: datetime
+
+
+class Intake:
+    def __init__(self, run: Scheduler) -> None:
+        self._run = run
+
+    def receive(self, incoming: Incoming) -> Hearing | None:
+        """Deal with a signal, or return the hearing that it needs."""
+        run, desk = self._run, self._run.desk
+        if incoming.name == WAKE:
+            run.agenda.wake()
+            run.journal.judged(0)
+            return None
+        signal = read_signal(incoming.name, incoming.args)
+        if desk.is_resend(signal):
+            return None
+        if isinstance(signal, Malformed):
+            desk.refuse(signal, Refusal(Code.INVALID, signal.reason, signal.errors))
+        elif isinstance(signal, Sent):
+            self._buffer(signal)
+        elif review := desk.find(signal):
+            return self._hearing(incoming, signal, review)
+        return None
+
+    def judge(self, hearing: Hearing, result: Results | Failure) -> None:
+        run, decision, review = self._run, hearing.decision, hearing.review
+        if not isinstance(result, Checked):
+            assert isinstance(result, Failure)
+            refusal = Refusal(Code.INVALID, f"The decision could not be checked: {result.message} Send it anew.")
+            return run.desk.refuse(decision, refusal, review.request.id)
+        received = result.arrival.time if result.arrival else hearing.seen
+        run.tick(received)
+        grows = review.request.action is None and decision.decision is None
+        if grows and review.request.status.open and (full := self._no_room(2 * len(dump(decision)))):
+            return run.desk.refuse(decision, full, review.request.id)
+        return run.desk.decide(review, decision, result, received)
+
+    def _hearing(self, incoming: Incoming, decision: Decision, review: Review) -> Hearing:
+        due = self._run.due()
+        # Only the history knows if a signal beat a deadline that has passed, or came before its question.
+        unsure = decision.request_id is None or (due is not None and due[0] <= incoming.seen)
+        check = CheckInput(
+            task="check",
+            decision=decision,
+            request=review.request,
+            model=review.model,
+            signal=incoming.index if unsure else None,
+        )
+        summary = f"Check the decision of {decision.by or 'a person'}"
+        task = Task(self._run.task_id(), CHECK, check, True, QUICK_TIMEOUT, Retry(), summary)
+        return Hearing(task, review, decision, incoming.seen)
+
+    def _buffer(self, sent: Sent) -> None:
+        run = self._run
+        message = Message(role="user", text=sent.text, by=sent.by)
+        if run.stopping:
+            return run.desk.refuse(sent, Refusal(Code.NOTHING_OPEN, "The run has ended, and takes no more messages."))
+        if len(run.flow.buffer) >= limits.BUFFERED_MESSAGES:
+            text = f"{limits.BUFFERED_MESSAGES:,} messages are waiting to be heard, which is the limit."
+            return run.desk.refuse(sent, Refusal(Code.INVALID, text))
+        if full := self._no_room(len(dump(message))):
+            return run.desk.refuse(sent, full)
+        run.journal.event("message.received", sent, text=clip(sent.text, 200), receipt=run.desk.accept(sent))
+        run.journal.judged(run.journal.seq)
+        run.make(Buffered(move="buffered", message=message))
+        return run.deliver()
+
+    def _no_room(self, size: int) -> Refusal | None:
+        flow = self._run.flow
+        if flow.weight + size + 200 <= flow.rules.context_bytes:
+            return None
+        return Refusal(Code.INVALID, f"This would take the run's context past {flow.rules.context_bytes:,} bytes.")

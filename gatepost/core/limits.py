@@ -1,0 +1,24 @@
+"""The stated limits. Sizes are bytes of compact JSON, and keep every payload below Temporal's own limits."""
+
+from datetime import timedelta
+
+CONTEXT_BYTES = 1_000_000
+STORED_CONTEXT_BYTES = 40_000_000
+REQUEST_BYTES = 128_000
+SIGNAL_BYTES = 128_000
+ACTION_RESULT_BYTES = 256_000
+NESTING = 32
+
+NAME_LENGTH = 200
+COMMENT_LENGTH = 4_000
+GROUPS = 200
+
+CALLS_PER_STEP = 50
+EACH_ITEMS = 5_000
+OPEN_BRANCHES = 1_000
+FORK_DEPTH = 10
+TASKS_AT_ONCE = 100
+BUFFERED_MESSAGES = 1_000
+
+LONGEST_DURATION = timedelta(days=3650)
+LONGEST_LEASE = timedelta(days=1)

@@ -1,0 +1,67 @@
+"""Names of people, groups, runs and requests: what is allowed, and when two are the same."""
+
+import unicodedata
+from collections.abc import Iterable
+from typing import Annotated
+
+from pydantic import AfterValidator, StrictStr
+
+from gatepost.core import limits
+from gatepost.core.errors import Invalid, NotFound, clip
+
+GROUP = "group:"
+RESERVED = "gatepost."
+APPROVAL = "gatepost.approval"
+
+
+def fold(name: str) -> str:
+    """The form in which names are compared. Invisible characters do not make another person."""
+    seen = "".join(char for char in name if unicodedata.category(char) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", seen).casefold()).split())
+
+
+def same(one: str | None, other: str | None) -> bool:
+    return one is not None and other is not None and fold(one) == fold(other)
+
+
+def group_of(entry: str) -> str | None:
+    """The folded group that a reviewer entry names, or None if it names a person."""
+    folded = fold(entry)
+    return folded.removeprefix(GROUP).strip() if folded.startswith(GROUP) else None
+
+
+def among(entries: Iterable[str], by: str | None, groups: Iterable[str]) -> bool:
+    """Whether a person is one of the reviewer entries, by name or through a group."""
+    mine = {group_of(group) or fold(group) for group in groups}
+    return any(same(entry, by) if (group := group_of(entry)) is None else group in mine for entry in entries)
+
+
+def check_label(text: str, what: str) -> str:
+    """Refuse an id or a name that could not be shown or typed again."""
+    fits = isinstance(text, str) and text.isprintable() and text == text.strip()
+    if not fits or not 0 < len(text.encode()) <= limits.NAME_LENGTH:
+        raise Invalid(
+            f"{what} {clip(repr(text), 60)} must be 1 to {limits.NAME_LENGTH} bytes of printable text, "
+            "with no space at either end."
+        )
+    return text
+
+
+def run_of(request_id: str) -> str:
+    run_id, _, suffix = request_id.rpartition("~")
+    if not run_id or not suffix:
+        raise NotFound(
+            f"{clip(request_id, 80)!r} is not a request id, which looks like 'run-1~3f9c2a7d1b04'. "
+            "The inbox lists them.",
+            "unknown_request",
+        )
+    return run_id
+
+
+def _person(name: str) -> str:
+    if len(name) > limits.NAME_LENGTH or not fold(name):
+        raise ValueError(f"must be a name of 1 to {limits.NAME_LENGTH} characters")
+    return name
+
+
+Name = Annotated[StrictStr, AfterValidator(_person)]

@@ -1,0 +1,56 @@
+"""How a step or a call came out, and what a person replied."""
+
+from enum import StrEnum
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from gatepost.core.data import Json, Record, dump
+from gatepost.core.errors import Invalid, describe
+
+T = TypeVar("T")
+
+
+class Ending(StrEnum):
+    """The values of an edge's `on`, from the one that wins when calls differ to the one that yields."""
+
+    FAILED = "failed"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    DONE = "done"
+
+
+class Outcome(Record):
+    """What became of one proposed call. `params` are those that were approved, edits included."""
+
+    id: str
+    action: str
+    params: Json
+    status: Ending
+    result: Json = None
+    error: str | None = None
+    by: str | None = None
+    comment: str | None = None
+
+
+class Declined(Invalid):
+    """A node wanted the data of a reply that is a rejection. Unless it is caught, the step ends `rejected`."""
+
+
+class Reply(Record):
+    """A person's answer to the node's question."""
+
+    text: str = ""
+    data: Json = None
+    by: str | None = None
+    approved: bool = False
+    rejected: bool = False
+
+    def data_as(self, model: type[T]) -> T:
+        """The answer as the type that the question expected."""
+        try:
+            return TypeAdapter(model).validate_json(dump(self.data))
+        except ValidationError as error:
+            if self.rejected and self.data is None:
+                raise Declined(self.text) from None
+            raise Invalid(f"The reply does not fit {model!r}: {describe(error)}") from None

@@ -1,0 +1,88 @@
+"""Judges calls by the deployed code: their policy, an edit to them, and whether an approval still holds."""
+
+import inspect
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from gatepost.core.action import Action
+from gatepost.core.calling import call
+from gatepost.core.data import Json, canonical
+from gatepost.core.errors import Invalid, clip, describe, field_errors
+from gatepost.core.policy import Policy, for_action
+from gatepost.core.steps import Proposal
+from gatepost.core.tasks import Checked
+
+
+async def propose(action: Action[..., Any], params: Json, app_policy: Policy | None, id: str | None = None) -> Proposal:
+    """A call whose policy cannot be computed carries the error, and is never run."""
+    policy, error = None, None
+    try:
+        policy = for_action(action.risk, await _own_policy(action, action.read(params)), app_policy)
+    except Exception as raised:
+        error = f"{action.name} was not run: its policy raised {describe(raised)}"
+    if policy and policy.editable is None and action.check_fn:
+        policy = policy.but(editable=True)
+    return Proposal(
+        id=id,
+        action=action.name,
+        params=params,
+        risk=action.risk,
+        policy=policy,
+        fallback=app_policy if app_policy and not policy else Policy(),
+        form=action.schema if policy and policy.editable else None,
+        timeout=action.timeout,
+        idempotent=action.idempotent,
+        error=error,
+    )
+
+
+async def edit(action: Action[..., Any], params: Json, changes: Json, app_policy: Policy | None) -> Checked:
+    """The call with a reviewer's changes, or what is wrong with them."""
+    if not isinstance(changes, dict):
+        return Checked(errors={"params": "must be a map of the parameters to change"})
+    try:
+        after = action.read(params | changes)
+        edited = action.shown(after)
+        if canonical(edited) == canonical(params):
+            return Checked()
+        if action.check_fn and (verdict := await call(action.check_fn, action.read(params), after)) not in (
+            None,
+            True,
+        ):
+            return Checked(
+                errors={"": clip(verdict, 500) if isinstance(verdict, str) else "the action's check refuses it"}
+            )
+    except ValidationError as error:
+        return Checked(errors=field_errors(error))
+    except ValueError as error:
+        return Checked(errors={"": clip(str(error), 500)})
+    except Exception as error:
+        return Checked(errors={"": f"the action's check raised {describe(error)}"})
+    proposal = await propose(action, edited, app_policy)
+    return Checked(errors={"": proposal.error}) if proposal.error else Checked(edit=proposal)
+
+
+def as_approved(action: Action[..., Any], params: Json) -> BaseModel:
+    """The approved parameters as the deployed function takes them. `Invalid` if they no longer mean the same."""
+    try:
+        values = action.read(params)
+        now = action.shown(values)
+    except ValidationError as error:
+        raise Invalid(describe(error)) from None
+    if differ := [
+        key for key in now | params if key not in params or canonical(now.get(key)) != canonical(params[key])
+    ]:
+        raise Invalid(f"{', '.join(differ)} would not have the approved value")
+    return values
+
+
+async def _own_policy(action: Action[..., Any], values: BaseModel) -> Policy | None:
+    if action.policy_fn is None:
+        return action.fixed_policy
+    wanted = inspect.signature(action.policy_fn).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+    policy = await call(action.policy_fn, **{name: value for name, value in values if takes_all or name in wanted})
+    if not isinstance(policy, Policy | None):
+        raise Invalid(f"it returned {clip(repr(policy), 80)}, which is neither a Policy nor None.")
+    return policy or action.fixed_policy

@@ -1,0 +1,115 @@
+"""Finds where a branch goes after a node, in the graph as it is deployed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from gatepost.core import limits
+from gatepost.core.blueprint import Blueprint, scope_of
+from gatepost.core.calling import settled
+from gatepost.core.context import Context
+from gatepost.core.data import Json
+from gatepost.core.errors import Invalid, clip, describe
+from gatepost.core.graph import Edge
+from gatepost.core.outcome import Ending
+from gatepost.core.steps import End, Go, Join, Next, Split, Stop
+
+
+@dataclass
+class Router:
+    """`forks` are the sources of the forks that the branch is inside, outermost first."""
+
+    blueprint: Blueprint
+    forks: Sequence[str]
+    state: dict[str, Json]
+    context: Callable[[type[BaseModel] | None], Context[Any]]
+
+    async def after(self, name: str, ending: Ending) -> Next:
+        for edge in self.blueprint.edges[name]:
+            if ending in edge.on and await self._matches(name, edge):
+                return await self._follow(name, edge)
+        return await self.out_of(name, ending)
+
+    async def out_of(self, name: str, ending: Ending) -> Next:
+        """No edge of `name` is taken: try those of the subgraph around it."""
+        scope = scope_of(name)
+        if ending is not Ending.DONE and not self._handled(scope, ending):
+            return Stop(do="stop", ending=ending)
+        # Inside a subgraph's own fork, the subgraph is left once, when its last branch is over.
+        if not scope or (self.forks and self.forks[-1].startswith(f"{scope}/")):
+            return End(do="end", ending=ending)
+        return await self.after(scope, ending)
+
+    def _handled(self, scope: str, ending: Ending) -> bool:
+        return bool(scope) and (
+            any(ending in edge.on for edge in self.blueprint.edges[scope]) or self._handled(scope_of(scope), ending)
+        )
+
+    async def _matches(self, name: str, edge: Edge) -> bool:
+        try:
+            model = self.blueprint.models[scope_of(name)]
+            return edge.when is None or bool(await settled(edge.when(self.context(model))))
+        except Exception as error:
+            raise Invalid(f"when= of the edge from {name!r} to {edge.targets[0]!r} raised {describe(error)}") from error
+
+    async def _follow(self, name: str, edge: Edge) -> Next:
+        targets = tuple(map(self.blueprint.target, edge.targets))
+        if edge.joins:
+            return self._join(edge.targets[0])
+        if not edge.forks:
+            return Go(do="go", to=targets[0])
+        if len(self.forks) >= limits.FORK_DEPTH:
+            raise Invalid(
+                f"The fork from {name!r} is nested more than {limits.FORK_DEPTH} deep. Join before looping back."
+            )
+        if edge.each and not self._items(name, edge.each):
+            return await self._without_items(name, edge)
+        return Split(do="fork", source=name, to=targets, each=edge.each, limit=edge.limit)
+
+    def _items(self, name: str, key: str) -> list[Json]:
+        items = self.state.get(key)
+        if not isinstance(items, list):
+            holds = f"holds {clip(repr(items), 60)}" if key in self.state else "is not set"
+            raise Invalid(f"each={key!r} after {name!r} needs a list, but that state key {holds}.")
+        if len(items) > limits.EACH_ITEMS:
+            raise Invalid(
+                f"each={key!r} after {name!r} has {len(items):,} items, and the limit is {limits.EACH_ITEMS:,}. "
+                "Make each item a batch."
+            )
+        return items
+
+    async def _without_items(self, name: str, edge: Edge) -> Next:
+        """With no branch to wait for, go on at the fork's join."""
+        inner, seen, todo = 0, {name}, [(edge.targets[0], 0)]
+        while todo:
+            at, inner = todo.pop(0)
+            for each in self.blueprint.edges[at]:
+                if each.joins and not inner:
+                    return Go(do="go", to=self.blueprint.target(each.targets[0]))
+                todo += [(to, inner + each.forks - each.joins) for to in each.targets if to not in seen]
+                seen.update(each.targets)
+        return await self.out_of(name, Ending.DONE)
+
+    def _join(self, target: str) -> Next:
+        blueprint, to = self.blueprint, self.blueprint.target(target)
+        sources = {
+            name
+            for name, edges in blueprint.edges.items()
+            if any(edge.joins and edge.targets[0] == target for edge in edges)
+        }
+        regions = {
+            depth: blueprint.region(source, target)
+            for depth, source in enumerate(self.forks, 1)
+            if scope_of(source) == scope_of(target)
+        }
+        if not regions:
+            return Go(do="go", to=to)
+        # The join closes the innermost of the open forks that feed the most of it.
+        depth = max(regions, key=lambda depth: (len(regions[depth] & sources), depth))
+        crossed = self.forks[:depth]
+        without = [
+            name for name in regions[depth] if not sources & blueprint.reach([name], unforked=crossed, before=target)
+        ]
+        return Join(do="join", to=to, depth=depth, without=tuple(sorted(without)))

@@ -1,0 +1,71 @@
+"""The input that starts a run, or an approval outside any graph."""
+
+from collections.abc import Sequence
+from typing import Annotated, TypeVar
+
+from pydantic import BeforeValidator, Field, StrictStr, ValidationError
+
+from gatepost.core import limits, names
+from gatepost.core.data import Json, canonical, digest, dump, parse
+from gatepost.core.errors import Invalid, clip, describe
+from gatepost.core.message import Message
+from gatepost.core.policy import Policy, Risk
+from gatepost.core.signals import Sender
+
+
+class Start(Sender):
+    """A graph's start input. A string by itself stands for `input`.
+
+    `input` is the user's text, a list of messages, or a map, which becomes a message's `data`.
+    """
+
+    input: StrictStr | list[Message] | dict[str, Json] | None = None
+    state: dict[str, Json] | None = None
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        if self.input is None or isinstance(self.input, list):
+            return tuple(self.input or ())
+        if isinstance(self.input, str):
+            return (Message(role="user", text=self.input, by=self.by),)
+        return (Message(role="user", text=dump(self.input).decode(), by=self.by, data=self.input),)
+
+
+class Allow(Sender):
+    """The start input of `gatepost.approval`: the arguments of `allow`."""
+
+    prompt: StrictStr
+    action: Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_LENGTH)]
+    params: dict[str, Json] | StrictStr = {}
+    risk: Annotated[Risk, BeforeValidator(Risk)] = Risk.MEDIUM
+    policy: Policy | None = None
+    callback_url: Annotated[StrictStr, Field(max_length=2000)] | None = None
+    run_id: StrictStr | None = Field(None, exclude=True, description="Ignored: the workflow id names the run.")
+
+
+Input = TypeVar("Input", Start, Allow)
+
+
+def build(model: type[Input], fields: Json) -> Input:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        takes = ", ".join(sorted(model.model_fields.keys() - {"via", "unverified", "run_id"}))
+        raise Invalid(f"The start input is not valid: {describe(error)}. It takes: {takes}.") from None
+
+
+def read_start(graph: str, args: Sequence[bytes | str]) -> Start | Allow:
+    if len(args) > 1:
+        raise Invalid(f"A run takes one start input, and got {len(args)}.")
+    value = parse(args[0], "The start input") if args else None
+    if graph == names.APPROVAL:
+        return build(Allow, value)
+    if not isinstance(value, str | dict | None):
+        raise Invalid(f"The start input must be a string or a map, not {clip(repr(value), 60)}.")
+    return build(Start, value if isinstance(value, dict) else {"input": value})
+
+
+def fingerprint(graph: str, start: Start | Allow) -> str:
+    """Equal for two starts of the same run."""
+    fields = start.model_dump(mode="json", exclude=set(Sender.model_fields))
+    return digest(graph.encode(), canonical({key: value for key, value in fields.items() if value}))

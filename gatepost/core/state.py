@@ -1,0 +1,63 @@
+"""Checks the state bag against a graph's model. Subgraphs share the bag, so a model reads only its own keys."""
+
+from collections.abc import Mapping, Sequence
+
+from pydantic import BaseModel, ValidationError
+
+from gatepost.core.changes import Update, Write
+from gatepost.core.data import Json, clone, plain
+from gatepost.core.errors import Invalid, describe, suggest
+
+
+def typed(model: type[BaseModel], state: Mapping[str, Json]) -> BaseModel:
+    own = {key: clone(value) for key, value in state.items() if _knows(model, key)}
+    try:
+        # Stored values are JSON, in which even a strict model's dates and decimals are text.
+        return model.model_validate(own, strict=False, by_name=True)
+    except ValidationError as error:
+        raise Invalid(f"The state does not fit {model.__name__}: {describe(error)}") from None
+
+
+def defaults(instance: BaseModel, state: Mapping[str, Json]) -> list[Write]:
+    """Writes for the fields that the bag lacks, so that `add`, `append` and `each` find their defaults."""
+    missing = {key for key in type(instance).model_fields if key not in state}
+    return [Write(key=key, op="default", value=value) for key, value in _dumped(instance, missing).items()]
+
+
+def writes(given: Mapping[str, object], models: Sequence[type[BaseModel]]) -> list[Write]:
+    """The writes for the keys to change. With models, a key must belong to one of them."""
+    if not isinstance(given, Mapping):
+        raise Invalid(f"state must be a map of the keys to change, not a {type(given).__name__}.")
+    found = []
+    for key, value in given.items():
+        if not isinstance(key, str):
+            raise Invalid(f"A state key must be text, not {key!r}.")
+        if models and not any(_knows(model, key) for model in models):
+            known = {name for model in models for name in model.model_fields}
+            raise Invalid(f"{models[0].__name__} has no field {key!r}. {suggest(key, known)}")
+        what = f"State key {plain(key, 'A state key')!r}"
+        if isinstance(value, Update):
+            found.append(Write(key=key, op=value.op, value=plain(value.value, what)))
+        else:
+            found.append(Write(key=key, value=plain(value, what)))
+    return found
+
+
+def normalised(found: list[Write], instance: BaseModel) -> list[Write]:
+    """The writes, with each plain value as the model read it: "3" for an int is stored as 3."""
+    values = _dumped(instance, {write.key for write in found if write.op == "set"})
+    return [
+        Write(key=write.key, value=values[write.key]) if write.op == "set" and write.key in values else write
+        for write in found
+    ]
+
+
+def _dumped(instance: BaseModel, keys: set[str]) -> dict[str, Json]:
+    if not keys:
+        return {}
+    values: dict[str, Json] = instance.model_dump(mode="json", include=keys, round_trip=True, by_alias=False)
+    return {key: plain(value, f"State key {key!r}") for key, value in values.items()}
+
+
+def _knows(model: type[BaseModel], key: str) -> bool:
+    return key in model.model_fields or model.model_config.get("extra") == "allow"

@@ -1,0 +1,229 @@
+"""Rebuilds one execution of a run from its journal. It needs no worker and no graph code."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from gatepost.core.branch import Branch
+from gatepost.core.data import clone
+from gatepost.core.desk import Closed, Files
+from gatepost.core.errors import Invalid
+from gatepost.core.events import Event
+from gatepost.core.flow import Flow
+from gatepost.core.frame import Frame
+from gatepost.core.journal import Journal, Page
+from gatepost.core.moves import Took
+from gatepost.core.request import Request
+from gatepost.core.review import Review
+from gatepost.core.run import Checkpoint, Run, RunStatus
+from gatepost.core.signals import Receipt, Signal
+from gatepost.core.snapshot import Snapshot, is_snapshot, unpack
+from gatepost.core.start import fingerprint, read_start
+from gatepost.core.steps import Go, Listen, Stepped
+from gatepost.core.tasks import Arrival, Begun, Origin
+
+OnStep = Callable[["Story", Checkpoint], None]
+
+
+class Story:
+    """`previous` and `following` link the executions of one run. `on_step` sees the story after each step.
+
+    `closed` says that the execution can take no more; `begun`, that a worker has accepted the start input.
+    """
+
+    def __init__(
+        self,
+        run_id: str,
+        graph: str,
+        execution_id: str,
+        time: datetime,
+        args: Sequence[bytes],
+        on_step: OnStep | None = None,
+    ) -> None:
+        self.run_id, self.graph, self.execution_id = run_id, graph, execution_id
+        self.origin = Origin(started_at=time)
+        self.flow = Flow()
+        self.status = RunStatus.RUNNING
+        self.error: str | None = None
+        self.code: str | None = None
+        self.ended_at: datetime | None = None
+        self.events: list[Event] = []
+        self.seq = 0
+        self.requests: dict[str, Request] = {}
+        self.open: dict[str, Request] = {}
+        self.settled_earlier: dict[str, Closed] = {}
+        self.cause: str | None = None
+        self.previous: str | None = None
+        self.following: str | None = None
+        self.reset_from: list[str] = []
+        self.begun = self.closed = self.cancelling = False
+        self._args, self._on_step = args, on_step
+        self._receipts: dict[str | None, list[Receipt]] = {}
+        self._signals: list[datetime] = []
+        self._judged = 0
+        self._shown: list[tuple[datetime, tuple[str, ...]]] = []
+        if is_snapshot(args):
+            with suppress(ValidationError):
+                self._restore(unpack(args))
+        self._opening = tuple(self.open)
+
+    @property
+    def busy(self) -> bool:
+        """Whether the run is executing, or has a signal or a cancel to deal with."""
+        if self.status.ended:
+            return False
+        return self.status is RunStatus.RUNNING or self.cancelling or self._judged < len(self._signals)
+
+    @property
+    def fingerprint(self) -> str | None:
+        with suppress(Invalid):
+            return self.origin.fingerprint or fingerprint(self.graph, read_start(self.graph, self._args))
+        return None
+
+    def run(self) -> Run:
+        flow, frame, by = self.flow, self.flow.view(), self.origin.sender.by
+        if not self.begun:
+            with suppress(Invalid):
+                by = read_start(self.graph, self._args).by
+        unheard = flow.buffer if self.status.ended else ()
+        return Run.model_construct(
+            run_id=self.run_id,
+            graph=self.graph,
+            status=self.status,
+            execution_id=self.execution_id,
+            started_at=self.origin.started_at,
+            ended_at=self.ended_at,
+            started_by=by,
+            text=flow.text,
+            error=self.error,
+            messages=[*frame.messages, *unheard],
+            state=clone(frame.state),
+            requests=list(self.open.values()),
+            listening=any(isinstance(branch.place.next, Listen) for branch in self._leaves()),
+            next=self._next(),
+            step=flow.step,
+        )
+
+    def checkpoint(self, frame: Frame | None = None, node: str | None = None) -> Checkpoint:
+        frame = frame or self.flow.view()
+        return Checkpoint.model_construct(
+            run_id=self.run_id,
+            step=self.flow.step,
+            node=node,
+            next=self._next(),
+            messages=list(frame.messages),
+            state=dict(frame.state),
+        )
+
+    def receipt(self, signal: Signal) -> Receipt | None:
+        return next((each for each in self._receipts.get(signal.id, ()) if each.answers(signal)), None)
+
+    def files(self) -> Files:
+        """What a retry must remember: the settled requests, and the signals that counted."""
+        closed = [*self.settled_earlier.values(), *map(Closed.of, self.requests.values())]
+        return Files.newest((), closed, (each for receipts in self._receipts.values() for each in receipts))
+
+    def arrival(self, index: int) -> Arrival | None:
+        if index >= len(self._signals):
+            return None
+        # By time, not by place: a signal that came during a workflow task is written after that task's events.
+        time = self._signals[index]
+        at = bisect_right(self._shown, time, key=lambda shown: shown[0])
+        return Arrival(time=time, open=self._shown[at - 1][1] if at else self._opening)
+
+    def frame(self, digest: str) -> Frame | None:
+        return next((each.frame for each in self.flow.branches.values() if each.frame.digest == digest), None)
+
+    def signalled(self, time: datetime) -> None:
+        self._signals.append(time)
+
+    def read(self, page: Page, results: Mapping[str, bytes], time: datetime) -> None:
+        """Apply a page. `results` holds those of the tasks that its moves name."""
+        for move in page.moves:
+            if isinstance(move, Took):
+                self._took(move, results[move.task])
+            else:
+                self.flow.apply(move)
+        received = {seq: self._signals[at] for at, seq in enumerate(page.judged, self._judged)}
+        self._judged += len(page.judged)
+        for event in page.events:
+            self._note(
+                event.model_copy(update={"received_at": received[event.seq]}) if event.seq in received else event
+            )
+        if any(event.request_id for event in page.events):
+            self._shown.append((time, tuple(self.open)))
+        self.status, self.error = page.status, page.error
+        if page.status.ended and self.ended_at is None:
+            self.ended_at = time
+
+    def continued(self, execution_id: str) -> None:
+        self.closed, self.following = True, execution_id
+
+    def close(self, status: RunStatus, error: str | None, time: datetime) -> None:
+        """The server's word wins: an execution that was ended from outside had no chance to write it down."""
+        self.closed = True
+        if self.status.ended:
+            return
+        journal = Journal(self.run_id, self.graph, time, self.seq)
+        for open in list(self.open.values()):
+            [(kind, request)] = Review(request=open, job="").cancel()
+            journal.event(kind, request=request, request_id=request.id, node=request.node, action=request.action)
+        journal.event(f"run.{status}", text=error)
+        while journal:
+            self.read(journal.page(status, error), {}, time)
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self.origin = snapshot.origin_at(self.origin.started_at)
+        self.flow, self.seq = Flow(snapshot.position), snapshot.seq
+        self.begun, self._args, self.cause = True, (), snapshot.cause
+        self.previous = None if snapshot.cause == "fork" else snapshot.previous
+        self.status, self.error = snapshot.status, snapshot.error
+        self.open = {review.request.id: review.request for review in snapshot.files.reviews}
+        self.requests = dict(self.open)
+        self.settled_earlier = {closed.id: closed for closed in snapshot.files.closed}
+        self._receipts = {receipt.id: [receipt] for receipt in snapshot.files.receipts}
+        if self._on_step and snapshot.cause == "fork":
+            self._on_step(self, self.checkpoint())
+
+    def _took(self, move: Took, result: bytes) -> None:
+        branch = self.flow.branches[move.branch]
+        if move.move == "began":
+            begun = Begun.model_validate_json(result)
+            assert begun.first
+            stepped, self.begun, self._args = begun.first, True, ()
+            self.origin = begun.origin(self.origin.started_at, move.token or "")
+        else:
+            stepped = Stepped.model_validate_json(result)
+        before, node, counts = (
+            branch.frame,
+            branch.node,
+            move.move == "began" or isinstance(branch.place.next, Go),
+        )
+        self.flow.took(branch, stepped)
+        if self._on_step and counts:
+            after = before.changed(stepped.changes, self.flow.rules.keep_messages)
+            self._on_step(self, self.checkpoint(after, node or None))
+
+    def _note(self, event: Event) -> None:
+        self.events.append(event)
+        self.seq = event.seq
+        if event.kind == "run.failed":
+            self.code = event.code
+        if event.receipt and event.receipt.id:
+            self._receipts.setdefault(event.receipt.id, []).append(event.receipt)
+        if (request := event.request) is not None:
+            self.requests[request.id] = self.open[request.id] = request
+            if not request.status.open:
+                del self.open[request.id]
+
+    def _leaves(self) -> list[Branch]:
+        return list(self.flow.root.leaves()) if self.begun and not self.status.ended else []
+
+    def _next(self) -> list[str]:
+        going = (branch for branch in self._leaves() if branch.place.next.do != "stop")
+        return list(dict.fromkeys(branch.node for branch in going if branch.node))

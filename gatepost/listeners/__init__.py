@@ -1,0 +1,5 @@
+"""The listeners that ship with gatepost."""
+
+from gatepost.listeners.webhook import Webhook
+
+__all__ = ["Webhook"]

@@ -1,0 +1,135 @@
+"""The one activity that does every task. Its type is the node's or action's name."""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
+from typing import TypeVar
+from weakref import WeakValueDictionary
+
+from temporalio import activity
+from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError, TimeoutError, TimeoutType
+
+from gatepost.core import trail
+from gatepost.core.data import Record
+from gatepost.core.driver import Mail
+from gatepost.core.errors import clip
+from gatepost.core.frame import Frame
+from gatepost.core.runner import Runner, failure_of
+from gatepost.core.story import Story
+from gatepost.core.tasks import INPUTS, Checked, CheckInput, Failure, Results, Task, TaskInput
+from gatepost.temporal.history import RECORD, Follower
+from gatepost.temporal.payloads import unwrap, wrap
+from gatepost.temporal.store import TemporalStore
+
+POST = "gatepost.post"
+RECALL = "gatepost.recall"
+HEARTBEAT = timedelta(seconds=2)
+FOLLOWED = 32
+
+T = TypeVar("T")
+_frames: WeakValueDictionary[str, Frame] = WeakValueDictionary()
+
+
+class Recalled(Record):
+    seq: int
+    note: str
+
+
+def share(frame: Frame | None) -> None:
+    """Let this process's activities use a workflow's context for as long as the workflow holds it."""
+    if frame is not None:
+        _frames[frame.digest] = frame
+
+
+def failure_from(cause: BaseException | None, task: Task | None) -> Failure:
+    """How an activity failed. Only an error that `Activities` raised shows that the user's code had ended."""
+    if isinstance(cause, ApplicationError) and len(cause.details) == 4 and cause.details[0] == "gatepost":
+        return Failure(cause.details[1], cause.details[3], cause.details[2], final=cause.non_retryable)
+    if isinstance(cause, TimeoutError) and cause.type is not TimeoutType.HEARTBEAT:
+        return Failure("lost", f"it did not finish within its timeout{f' of {task.timeout}' if task else ''}.")
+    return Failure("lost", f"its worker was lost ({clip(str(cause), 200)}).")
+
+
+class Activities:
+    def __init__(self, runner: Runner, store: TemporalStore, post: Callable[[Mail], Awaitable[None]]) -> None:
+        self._runner, self._store, self._post = runner, store, post
+        self._followed: OrderedDict[str, tuple[asyncio.Lock, list[Follower]]] = OrderedDict()
+
+    @activity.defn(dynamic=True)
+    async def run(self, args: Sequence[RawValue]) -> RawValue:
+        info = activity.info()
+        if info.activity_type == RECORD:
+            return args[0]  # a local activity's result is what the history keeps
+        if info.activity_type == RECALL:
+            return wrap(await self._recall())
+        if info.activity_type == POST:
+            await self._post(Mail.model_validate_json(unwrap(args[0])))
+            return wrap(None)
+        task = INPUTS.validate_json(unwrap(args[0]))
+        beating = None if info.is_local else asyncio.create_task(_beat())
+        try:
+            return wrap(await self._do(task, info.workflow_run_id or ""))
+        except Exception as error:
+            raise _reported(error) from error
+        finally:
+            if beating:
+                beating.cancel()
+
+    async def _do(self, task: TaskInput, execution_id: str) -> Results:
+        result = await self._runner.run(task, self._frame, execution_id)
+        if isinstance(task, CheckInput) and isinstance(result, Checked) and (index := task.signal) is not None:
+            return result.model_copy(update={"arrival": await self._look_up(lambda story: story.arrival(index))})
+        return result
+
+    async def _frame(self, digest: str) -> Frame:
+        return _frames.get(digest) or await self._look_up(lambda story: story.frame(digest))
+
+    async def _look_up(self, find: Callable[[Story], T | None]) -> T:
+        """Find something in this execution's history, reading only what has been added since the last time."""
+        info = activity.info()
+        run_id, execution_id = info.workflow_id or "", info.workflow_run_id or ""
+        lock, held = self._followed.setdefault(execution_id, (asyncio.Lock(), []))
+        self._followed.move_to_end(execution_id)
+        if len(self._followed) > FOLLOWED:
+            self._followed.popitem(last=False)
+        async with lock, asyncio.timeout(25):
+            # Taken out while it is read, so that one interrupted half way through a page is not used again.
+            follower = held.pop() if held else await self._store.read(run_id, execution_id)
+            while (found := find(follower.story)) is None:
+                if follower.story.closed:
+                    raise RuntimeError("The run has ended.")
+                await follower.advance()
+            held.append(follower)
+            return found
+
+    async def _recall(self) -> Recalled:
+        info = activity.info()
+        story = (await self._store.read(info.workflow_id or "", info.workflow_run_id)).story
+        seqs = [other.seq async for other in trail.cut_off(self._store, story)]
+        replaced = story.reset_from[-1] if story.reset_from else "an earlier one"
+        return Recalled(
+            seq=max(seqs, default=0), note=f"The workflow was reset in Temporal, from execution {replaced}."
+        )
+
+
+async def _beat() -> None:
+    while True:
+        await asyncio.sleep(HEARTBEAT.total_seconds())
+        activity.heartbeat()
+
+
+def _reported(error: Exception) -> ApplicationError:
+    failure = failure_of(error)
+    theirs = error if isinstance(error, ApplicationError) else None
+    return ApplicationError(
+        failure.message,
+        "gatepost",
+        failure.how,
+        failure.code,
+        failure.message,
+        type=(theirs and theirs.type) or type(error).__name__,
+        non_retryable=failure.final or failure.how == "fatal",
+        next_retry_delay=theirs.next_retry_delay if theirs else None,
+    )

@@ -1,0 +1,62 @@
+"""The client that talks to Temporal."""
+
+from __future__ import annotations
+
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+import temporalio.client
+from temporalio.converter import DataConverter
+from temporalio.service import PayloadLimitsConfig, RetryConfig
+
+from gatepost.core.client import BaseClient
+from gatepost.core.errors import Unavailable, clip
+from gatepost.temporal.settings import DEFAULT_ADDRESS, Settings, temporal_options
+from gatepost.temporal.storage import open_store
+from gatepost.temporal.store import TemporalStore
+
+CONNECT_SECONDS = 5
+
+
+class Client(BaseClient):
+    """Starts, answers and reads runs. It needs no graph code.
+
+    `Client(temporal_client)` wraps a Temporal client that you have, with its codec and payload store.
+    """
+
+    def __init__(self, temporal: temporalio.client.Client, *, task_queue: str | None = None) -> None:
+        self.temporal = temporal
+        self.task_queue = task_queue or Settings.load().task_queue
+        super().__init__(TemporalStore(temporal, self.task_queue))
+
+    @classmethod
+    async def connect(cls, address: str | None = None, *, task_queue: str | None = None, **options: Any) -> Client:
+        """Connect as Temporal's own settings say. It never starts a server.
+
+        `options` go to Temporal's `Client.connect`, and win over the settings.
+        """
+        options = {
+            "retry_config": RetryConfig(max_elapsed_time_millis=3000, max_interval_millis=500),
+            "payload_limits": PayloadLimitsConfig(memo_warn_size=0),
+            **temporal_options(),
+            **options,
+        }
+        options["target_host"] = address = address or options.get("target_host") or DEFAULT_ADDRESS
+        converter = options.get("data_converter", DataConverter.default)
+        if converter.external_storage is None and (store := Settings.load().payload_store):
+            options["data_converter"] = replace(converter, external_storage=await open_store(store))
+        try:
+            temporal = await asyncio.wait_for(temporalio.client.Client.connect(**options), CONNECT_SECONDS)
+        except (RuntimeError, TimeoutError, ValueError) as error:
+            raise Unavailable(
+                f"Cannot reach Temporal at {address}: {_cause(error)}. "
+                "Check TEMPORAL_ADDRESS, or start a local server with `gatepost dev`."
+            ) from None
+        return cls(temporal, task_queue=task_queue)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, TimeoutError):
+        return f"no answer in {CONNECT_SECONDS} seconds"
+    return "the connection was refused" if "refused" in str(error).lower() else clip(str(error), 300)

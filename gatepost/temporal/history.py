@@ -1,0 +1,218 @@
+"""Reads an execution's event history into its story, and keeps up with it by long poll."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from datetime import UTC, datetime, timedelta
+
+from temporalio.api.common.v1 import Payload, WorkflowExecution
+from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
+from temporalio.api.history.v1 import HistoryEvent
+from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
+from temporalio.client import Client
+from temporalio.converter import ActivitySerializationContext, DataConverter, WorkflowSerializationContext
+
+from gatepost.core.errors import Unavailable
+from gatepost.core.journal import Page
+from gatepost.core.moves import Took
+from gatepost.core.run import RunStatus
+from gatepost.core.story import OnStep, Story
+from gatepost.temporal.payloads import decode
+from gatepost.temporal.rpc import ANSWER_SECONDS, reaching
+
+RECORD = "gatepost.record"
+
+POLL_SECONDS = 45.0
+OUTAGE_SECONDS = 60.0
+"""How long a wait that has begun outlasts a server that is down."""
+
+_E = EventType
+_CLOSINGS = {
+    _E.EVENT_TYPE_WORKFLOW_EXECUTION_COMPLETED: RunStatus.COMPLETED,
+    _E.EVENT_TYPE_WORKFLOW_EXECUTION_FAILED: RunStatus.FAILED,
+    _E.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT: RunStatus.EXPIRED,
+    _E.EVENT_TYPE_WORKFLOW_EXECUTION_CANCELED: RunStatus.CANCELLED,
+    _E.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED: RunStatus.CANCELLED,
+}
+
+Activity = tuple[str, str, bool]
+"""An activity's id and type, and whether it is local."""
+
+
+class Transcript:
+    """Turns history events into a story. Pages are in `gatepost.record` markers and in activities' inputs."""
+
+    def __init__(
+        self,
+        converter: DataConverter,
+        namespace: str,
+        run_id: str,
+        execution_id: str | None,
+        on_step: OnStep | None,
+    ) -> None:
+        self._converter, self._namespace = converter, namespace
+        self._run_id, self._execution_id, self._on_step = run_id, execution_id, on_step
+        self._scheduled: dict[int, Activity] = {}
+        self._results: dict[str, tuple[Activity, Payload]] = {}
+        self.task_queue = ""
+        self.story: Story
+
+    async def take(self, event: HistoryEvent) -> None:
+        kind = event.event_type
+        if kind == _E.EVENT_TYPE_MARKER_RECORDED:
+            await self._marker(event)
+        elif kind == _E.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
+            scheduled = event.activity_task_scheduled_event_attributes
+            activity = self._scheduled[event.event_id] = (
+                scheduled.activity_id,
+                scheduled.activity_type.name,
+                False,
+            )
+            if len(scheduled.input.payloads) == 2:
+                await self._page(activity, scheduled.input.payloads[1], event)
+        elif kind == _E.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
+            completed = event.activity_task_completed_event_attributes
+            self._keep(self._scheduled.pop(completed.scheduled_event_id), list(completed.result.payloads))
+        elif kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_STARTED:
+            await self._started(event)
+        else:
+            self._outside(event)
+
+    def _outside(self, event: HistoryEvent) -> None:
+        """What others did to the execution, and how it closed."""
+        kind, story = event.event_type, self.story
+        if kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
+            story.signalled(_time(event))
+        elif kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
+            story.cancelling = True
+        elif kind == _E.EVENT_TYPE_WORKFLOW_TASK_FAILED:
+            failed = event.workflow_task_failed_event_attributes
+            if failed.cause == WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW:
+                story.reset_from.append(failed.base_run_id)
+                story.execution_id = self._execution_id or failed.new_run_id
+        elif kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_CONTINUED_AS_NEW:
+            story.continued(event.workflow_execution_continued_as_new_event_attributes.new_execution_run_id)
+        elif kind in _CLOSINGS:
+            story.close(_CLOSINGS[kind], _why_closed(event), _time(event))
+
+    async def _started(self, event: HistoryEvent) -> None:
+        started = event.workflow_execution_started_event_attributes
+        self.task_queue = started.task_queue.name
+        context = WorkflowSerializationContext(namespace=self._namespace, workflow_id=self._run_id)
+        args = await decode(self._converter.with_context(context), started.input.payloads)
+        execution_id = self._execution_id or started.original_execution_run_id
+        self.story = Story(self._run_id, started.workflow_type.name, execution_id, _time(event), args, self._on_step)
+
+    async def _marker(self, event: HistoryEvent) -> None:
+        marker = event.marker_recorded_event_attributes
+        if marker.marker_name != "core_local_activity" or "result" not in marker.details:
+            return
+        about = json.loads(marker.details["data"].payloads[0].data)
+        activity = (about["activity_id"], about["activity_type"], True)
+        if about["activity_type"] == RECORD:
+            await self._page(activity, marker.details["result"].payloads[0], event)
+        else:
+            self._keep(activity, list(marker.details["result"].payloads))
+
+    def _keep(self, activity: Activity, payloads: list[Payload]) -> None:
+        if payloads:
+            # A copy, so that the rest of the history's page can be freed.
+            self._results[activity[0]] = activity, Payload.FromString(payloads[0].SerializeToString())
+
+    async def _page(self, activity: Activity, payload: Payload, event: HistoryEvent) -> None:
+        data = await self._decode(activity, payload)
+        if not data.startswith(b'{"journal":'):  # another program's workflow
+            return
+        page = Page.model_validate_json(data)
+        named = [move.task for move in page.moves if isinstance(move, Took)]
+        self.story.read(page, {id: await self._decode(*self._results.pop(id)) for id in named}, _time(event))
+
+    async def _decode(self, activity: Activity, payload: Payload) -> bytes:
+        converter = self._converter
+        if converter.payload_codec:
+            context = ActivitySerializationContext(
+                namespace=self._namespace,
+                workflow_id=self._run_id,
+                workflow_type=self.story.graph,
+                activity_id=activity[0],
+                activity_type=activity[1],
+                activity_task_queue=self.task_queue,
+                is_local=activity[2],
+            )
+            converter = converter.with_context(context)
+        return (await decode(converter, [payload]))[0]
+
+
+class Follower:
+    """Reads one execution, each event once."""
+
+    def __init__(self, temporal: Client, run_id: str, execution_id: str | None, on_step: OnStep | None = None) -> None:
+        self._temporal, self._run_id = temporal, run_id
+        self._execution = WorkflowExecution(workflow_id=run_id, run_id=execution_id or "")
+        self._transcript = Transcript(temporal.data_converter, temporal.namespace, run_id, execution_id, on_step)
+        self._token = b""
+        self._last_event = 0
+
+    @property
+    def story(self) -> Story:
+        return self._transcript.story
+
+    async def catch_up(self) -> Follower:
+        """Read all that the history holds now."""
+        # A long poll does not say where the history ends. A small first page is all of it; else ask.
+        if not await self._fetch(ANSWER_SECONDS) and self._token:
+            async with reaching(self._temporal, self._run_id):
+                handle = self._temporal.get_workflow_handle(self._run_id, run_id=self._execution.run_id or None)
+                described = await handle.describe()
+            same = described.run_id == self.story.execution_id or self._execution.run_id
+            while self._token and (not same or self._last_event < described.history_length):
+                await self._fetch(ANSWER_SECONDS)
+        return self
+
+    async def advance(self) -> None:
+        down_since = None
+        while True:
+            try:
+                await self._fetch(POLL_SECONDS)
+                return
+            except Unavailable:
+                down_since = down_since or time.monotonic()
+                if time.monotonic() - down_since > OUTAGE_SECONDS:
+                    raise
+                await asyncio.sleep(0.25)
+
+    async def _fetch(self, seconds: float) -> bool:
+        """Read one page, and say whether it was a small one."""
+        temporal = self._temporal
+        request = GetWorkflowExecutionHistoryRequest(
+            namespace=temporal.namespace,
+            execution=self._execution,
+            next_page_token=self._token,
+            wait_new_event=True,
+        )
+        async with reaching(temporal, self._run_id, seconds):
+            response = await temporal.workflow_service.get_workflow_execution_history(
+                request, retry=True, timeout=timedelta(seconds=max(seconds - 5, 30))
+            )
+        for event in response.history.events:
+            await self._transcript.take(event)
+            self._last_event = event.event_id
+        self._token = response.next_page_token
+        return len(response.history.events) < 100 and response.history.ByteSize() < 500_000
+
+
+def _time(event: HistoryEvent) -> datetime:
+    return event.event_time.ToDatetime(UTC)
+
+
+def _why_closed(event: HistoryEvent) -> str | None:
+    if event.event_type == _E.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED:
+        terminated = event.workflow_execution_terminated_event_attributes
+        return (
+            f"Terminated in Temporal by {terminated.identity or 'the server'}: {terminated.reason or 'no reason given'}"
+        )
+    if event.event_type == _E.EVENT_TYPE_WORKFLOW_EXECUTION_TIMED_OUT:
+        return "The workflow reached the timeout that it was started with."
+    return event.workflow_execution_failed_event_attributes.failure.message or None

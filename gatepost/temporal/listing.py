@@ -1,0 +1,129 @@
+"""Lists runs and open requests from Temporal's visibility store. A listing lags, so nothing is decided from one."""
+
+import json
+from collections.abc import AsyncIterator, Sequence
+from datetime import UTC
+
+from pydantic import TypeAdapter
+from temporalio.api.enums.v1 import WorkflowExecutionStatus as Execution
+from temporalio.api.workflow.v1 import WorkflowExecutionInfo
+from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
+from temporalio.client import Client
+from temporalio.converter import WorkflowSerializationContext
+
+from gatepost.core import names
+from gatepost.core.errors import Invalid
+from gatepost.core.request import Request
+from gatepost.core.run import RunStatus, RunSummary
+from gatepost.core.store import Waiting
+from gatepost.temporal.payloads import decode
+from gatepost.temporal.rpc import reaching
+from gatepost.temporal.visibility import INBOX, REQUESTS, STARTER, STATUS, quoted, starter
+
+_REQUESTS: TypeAdapter[list[Request] | str] = TypeAdapter(list[Request] | str)
+_OPEN = "ExecutionStatus = 'Running'"
+_BY_STATUS = {
+    None: "ExecutionStatus != 'ContinuedAsNew'",
+    RunStatus.RUNNING: _OPEN,
+    RunStatus.WAITING: f"{_OPEN} AND {STATUS.name} = 'waiting'",
+    RunStatus.STALLED: f"{_OPEN} AND {STATUS.name} = 'stalled'",
+    RunStatus.COMPLETED: f"{STATUS.name} = 'completed'",
+    RunStatus.REJECTED: f"{STATUS.name} = 'rejected'",
+    RunStatus.EXPIRED: f"({STATUS.name} = 'expired' OR ExecutionStatus = 'TimedOut')",
+    RunStatus.FAILED: "ExecutionStatus = 'Failed'",
+    RunStatus.CANCELLED: "ExecutionStatus IN ('Canceled', 'Terminated')",
+}
+_CLOSED = {
+    Execution.WORKFLOW_EXECUTION_STATUS_FAILED: RunStatus.FAILED,
+    Execution.WORKFLOW_EXECUTION_STATUS_CANCELED: RunStatus.CANCELLED,
+    Execution.WORKFLOW_EXECUTION_STATUS_TERMINATED: RunStatus.CANCELLED,
+    Execution.WORKFLOW_EXECUTION_STATUS_TIMED_OUT: RunStatus.EXPIRED,
+}
+
+
+class Listing:
+    def __init__(self, temporal: Client, task_queue: str) -> None:
+        self._temporal = temporal
+        self._ours = f"TaskQueue = {quoted(task_queue)}"
+
+    async def runs(self, graph: str | None, status: RunStatus | None, by: str | None) -> AsyncIterator[RunSummary]:
+        terms = [self._ours, _BY_STATUS[status]]
+        terms += [f"WorkflowType = {quoted(graph)}"] if graph else []
+        terms += [f"{STARTER.name} = '{starter(by)}'"] if by else []
+        seen: set[str] = set()
+        async for page in self._pages(" AND ".join(terms), 200):
+            found = [_summary(info) for info in page if not info.execution.workflow_id.startswith(names.RESERVED)]
+            replaced = await self._replaced(found) if status and status.ended else set()
+            for summary in found:
+                if (
+                    status in (None, summary.status)
+                    and summary.run_id not in seen
+                    and summary.execution_id not in replaced
+                ):
+                    seen.add(summary.run_id)
+                    yield summary
+
+    async def waiting(self) -> AsyncIterator[Waiting]:
+        seen: set[str] = set()
+        async for page in self._pages(f"{self._ours} AND {_OPEN} AND {INBOX.name} = 'open'", 1000):
+            for info in page:
+                if (run_id := info.execution.workflow_id) not in seen:
+                    seen.add(run_id)
+                    yield Waiting(run_id, await self._requests(info))
+
+    async def executions(self, run_id: str) -> list[str]:
+        return [
+            info.execution.run_id async for page in self._pages(f"WorkflowId = {quoted(run_id)}", 1000) for info in page
+        ]
+
+    async def _requests(self, info: WorkflowExecutionInfo) -> list[Request] | None:
+        if REQUESTS not in info.memo.fields:
+            return None
+        converter = self._temporal.data_converter
+        if converter.payload_codec:
+            namespace, run_id = self._temporal.namespace, info.execution.workflow_id
+            converter = converter.with_context(WorkflowSerializationContext(namespace=namespace, workflow_id=run_id))
+        [memo] = await decode(converter, [info.memo.fields[REQUESTS]])
+        requests = _REQUESTS.validate_json(memo) if memo else None
+        return requests if isinstance(requests, list) else None
+
+    async def _replaced(self, ended: Sequence[RunSummary]) -> set[str]:
+        """The executions that a retry or a reset has followed with another."""
+        if not ended:
+            return set()
+        ids = ", ".join(quoted(summary.run_id) for summary in ended)
+        latest: dict[str, str] = {}
+        async for page in self._pages(f"WorkflowId IN ({ids}) AND {_BY_STATUS[None]}", 1000):
+            for info in page:
+                latest.setdefault(info.execution.workflow_id, info.execution.run_id)
+        return {each.execution_id for each in ended if latest.get(each.run_id, each.execution_id) != each.execution_id}
+
+    async def _pages(self, query: str, size: int) -> AsyncIterator[Sequence[WorkflowExecutionInfo]]:
+        temporal = self._temporal
+        request = ListWorkflowExecutionsRequest(namespace=temporal.namespace, query=query, page_size=size)
+        while True:
+            try:
+                async with reaching(temporal):
+                    response = await temporal.workflow_service.list_workflow_executions(request, retry=True)
+            except Invalid as error:
+                if "search attribute" in str(error) and "Gatepost" in str(error):
+                    return  # no worker has ever run here, so no run has ever paused
+                raise
+            yield response.executions
+            if not response.next_page_token:
+                return
+            request.next_page_token = response.next_page_token
+
+
+def _summary(info: WorkflowExecutionInfo) -> RunSummary:
+    attributes = info.search_attributes.indexed_fields
+    written = json.loads(attributes[STATUS.name].data) if STATUS.name in attributes else None
+    ended = info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING
+    return RunSummary(
+        run_id=info.execution.workflow_id,
+        graph=info.type.name,
+        status=_CLOSED.get(info.status) or RunStatus(written or ("completed" if ended else "running")),
+        execution_id=info.execution.run_id,
+        started_at=info.start_time.ToDatetime(UTC),
+        ended_at=info.close_time.ToDatetime(UTC) if ended else None,
+    )

@@ -1,0 +1,32 @@
+"""Payloads are plain JSON that we write ourselves, so a client's own converter cannot change their meaning."""
+
+from collections.abc import Sequence
+
+from temporalio.api.common.v1 import Payload
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter
+
+from gatepost.core.data import dump
+
+
+def raw(data: bytes) -> RawValue:
+    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
+
+
+def wrap(value: object) -> RawValue:
+    return raw(dump(value))
+
+
+def unwrap(value: RawValue) -> bytes:
+    """The JSON in a payload. What is in another encoding comes out as something that is not JSON."""
+    encoding = value.payload.metadata.get("encoding")
+    if encoding == b"json/plain":
+        return value.payload.data
+    return b"null" if encoding == b"binary/null" else b""
+
+
+async def decode(converter: DataConverter, payloads: Sequence[Payload]) -> list[bytes]:
+    """Payloads of the history, through the client's codec and payload store."""
+    if converter.payload_codec is None and converter.external_storage is None:
+        return [unwrap(RawValue(payload)) for payload in payloads]
+    return [unwrap(value) for value in await converter.decode(payloads, [RawValue] * len(payloads))]

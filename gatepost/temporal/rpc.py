@@ -1,0 +1,32 @@
+"""Turns Temporal's connection errors into ours, and keeps a call from hanging."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
+from temporalio.client import Client
+from temporalio.service import RPCError, RPCStatusCode
+
+from gatepost.core.errors import Invalid, NotFound, Unavailable
+
+ANSWER_SECONDS = 10.0
+
+
+@asynccontextmanager
+async def reaching(temporal: Client, run_id: str = "", seconds: float = ANSWER_SECONDS) -> AsyncIterator[None]:
+    """Around calls to the server. What it cannot find is taken to be the run."""
+    where = f"Temporal at {temporal.service_client.config.target_host}"
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise Unavailable(f"{where} did not answer within {seconds:.0f} seconds. Is it running?") from None
+    except RPCError as error:
+        if any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in error.grpc_status.details):
+            raise Unavailable(f"{where} has no namespace {temporal.namespace!r}. Check TEMPORAL_NAMESPACE.") from error
+        if error.status is RPCStatusCode.NOT_FOUND:
+            raise NotFound(f"There is no run {run_id!r}, or it is past the namespace's retention.") from error
+        if error.status is RPCStatusCode.INVALID_ARGUMENT:
+            raise Invalid(f"{where} refused the call: {error.message}") from error
+        raise Unavailable(f"{where} cannot serve the call ({error.status.name.lower()}): {error.message}") from error

@@ -1,0 +1,80 @@
+"""What listings know of a run: three search attributes and a bounded memo."""
+
+from collections.abc import Iterable
+
+from temporalio.api.enums.v1 import IndexedValueType
+from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
+from temporalio.client import Client
+from temporalio.common import SearchAttributeKey
+from temporalio.service import RPCError, RPCStatusCode
+
+from gatepost.core import names
+from gatepost.core.data import digest, dump
+from gatepost.core.errors import Unavailable
+from gatepost.core.request import Request
+from gatepost.temporal.rpc import reaching
+
+STATUS = SearchAttributeKey.for_keyword("GatepostStatus")
+"""The run's status. It is not set until the run first pauses or ends."""
+INBOX = SearchAttributeKey.for_keyword("GatepostInbox")
+"""`open` while the run has open requests, which it may also have while it is running."""
+STARTER = SearchAttributeKey.for_keyword("GatepostStarter")
+"""A digest of who started the run."""
+ATTRIBUTES = (STATUS, INBOX, STARTER)
+
+REQUESTS = "requests"
+WAITING_FOR = "waiting_for"
+MEMO_BYTES = 16_000
+TOO_LARGE = b'"too large to list: see the history"'
+
+
+def starter(by: str) -> str:
+    return digest(names.fold(by).encode())
+
+
+def memo_of(requests: Iterable[Request]) -> bytes:
+    """The open requests whole, or not at all: a reviewer must never be shown a part of one."""
+    dumped, size = [], 0
+    for each in map(dump, requests):
+        dumped.append(each)
+        if (size := size + len(each)) > MEMO_BYTES:
+            return TOO_LARGE
+    return b"[%s]" % b",".join(dumped)
+
+
+def quoted(text: str) -> str:
+    """Text as a literal of a visibility query."""
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+async def register(temporal: Client) -> None:
+    """Add the search attributes that the namespace lacks."""
+    async with reaching(temporal):
+        for name in [key.name for key in ATTRIBUTES if not await _known(temporal, key.name)]:
+            wanted = {name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
+            try:
+                await temporal.operator_service.add_search_attributes(
+                    AddSearchAttributesRequest(namespace=temporal.namespace, search_attributes=wanted)
+                )
+            except RPCError as error:
+                if error.status is not RPCStatusCode.ALREADY_EXISTS and not await _known(temporal, name):
+                    raise _not_allowed(temporal, error) from error
+
+
+async def _known(temporal: Client, name: str) -> bool:
+    """By a query, since listing the attributes may be as forbidden as adding one."""
+    try:
+        await temporal.count_workflows(f"WorkflowId = 'gatepost.probe' AND {name} = 'x'")
+    except RPCError as error:
+        if error.status is RPCStatusCode.INVALID_ARGUMENT:
+            return False
+        raise
+    return True
+
+
+def _not_allowed(temporal: Client, error: RPCError) -> Unavailable:
+    flags = " ".join(f"--name {key.name} --type Keyword" for key in ATTRIBUTES)
+    return Unavailable(
+        f"gatepost needs three search attributes, and could not add them ({error.message}). Have an admin run: "
+        f"temporal operator search-attribute create --namespace {temporal.namespace} {flags}"
+    )

@@ -1,0 +1,125 @@
+"""Serves an app on a task queue."""
+
+from __future__ import annotations
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from datetime import timedelta
+from importlib.metadata import version
+from typing import Any, Self
+
+import temporalio.worker
+
+from gatepost.core.app import App
+from gatepost.core.durations import duration
+from gatepost.core.errors import GatepostError, GraphError
+from gatepost.core.log import log
+from gatepost.core.run import RunStatus
+from gatepost.core.runner import Runner
+from gatepost.core.signals import WAKE
+from gatepost.core.steps import Rules
+from gatepost.temporal import visibility
+from gatepost.temporal.activities import HEARTBEAT, Activities
+from gatepost.temporal.client import Client
+from gatepost.temporal.courier import Courier, CourierWorkflow
+from gatepost.temporal.settings import Settings
+from gatepost.temporal.store import TemporalStore
+from gatepost.temporal.workflow import RunWorkflow
+
+
+class Worker:
+    """Use it as an async context manager, or `await worker.run()` in a process of its own.
+
+    When it stops, running nodes and actions get `grace` to finish. `options` go to Temporal's `Worker`.
+    """
+
+    def __init__(self, app: App, client: Client, *, grace: timedelta = timedelta(seconds=30), **options: Any) -> None:
+        if not isinstance(app, App) or not isinstance(client, Client):
+            raise GraphError("Worker takes an App and a Client, as in Worker(App(graph), await Client.connect()).")
+        self._app, self._client = app, client
+        self._store = TemporalStore(client.temporal, client.task_queue)
+        self._options = {
+            "graceful_shutdown_timeout": duration(grace),
+            "max_heartbeat_throttle_interval": HEARTBEAT,
+            # A run whose worker died is with another one before a reviewer's call gives up.
+            "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
+            # The default hashes every loaded module, which takes most of a second.
+            **({} if "deployment_config" in options else {"build_id": f"gatepost-{version('gatepost')}"}),
+            **options,
+        }
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        await self._stack.enter_async_context(self._serving())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def run(self) -> None:
+        """Serve until SIGTERM or SIGINT, then drain. A second signal stops at once."""
+        stop = asyncio.Event()
+        with _on_signals(stop):
+            async with self:
+                await stop.wait()
+                log().info("draining")
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[None]:
+        client, courier = self._client, Courier(self._app, self._client)
+        runner = Runner(self._app, self._rules(), courier.check_callback)
+        await visibility.register(client.temporal)
+        options: dict[str, Any] = {
+            **self._options,
+            "workflows": [RunWorkflow, CourierWorkflow, *self._options.get("workflows", ())],
+            "activities": [
+                Activities(runner, self._store, courier.post).run,
+                courier.deliver,
+                *self._options.get("activities", ()),
+            ],
+        }
+        async with (
+            runner.lifespan(),
+            temporalio.worker.Worker(client.temporal, task_queue=client.task_queue, **options),
+        ):
+            log().info("serving", task_queue=client.task_queue, graphs=list(self._app.blueprints))
+            waking = asyncio.create_task(self._wake_stalled())
+            try:
+                yield
+            finally:
+                waking.cancel()
+
+    def _rules(self) -> Rules:
+        storage = self._client.temporal.data_converter.external_storage
+        return Rules(
+            context_bytes=self._store.context_bytes,
+            offload_bytes=max(storage.payload_size_threshold, 1) if storage else None,
+            rollover_events=Settings.load().rollover_events,
+        )
+
+    async def _wake_stalled(self) -> None:
+        """This worker may be the deploy that they wait for. They also look by themselves, so a miss costs only time."""
+        with suppress(GatepostError):
+            async for run in self._store.runs(None, RunStatus.STALLED, None):
+                await self._store.signal(run.run_id, WAKE, b"null")
+
+
+@contextmanager
+def _on_signals(stop: asyncio.Event) -> Iterator[None]:
+    loop, numbers = asyncio.get_running_loop(), (signal.SIGTERM, signal.SIGINT)
+
+    def handle(*_: object) -> None:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(stop.set)
+
+    before = {}
+    with suppress(ValueError):  # only the main thread gets signals
+        before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

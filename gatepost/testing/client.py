@@ -1,0 +1,43 @@
+"""The client with no server."""
+
+from datetime import datetime, timedelta
+from typing import Self
+
+from gatepost.core.app import App
+from gatepost.core.client import BaseClient
+from gatepost.core.durations import duration
+from gatepost.testing.store import MemoryStore
+
+
+class MemoryClient(BaseClient):
+    """The same calls as `Client`, on the same engine, with the app running in this event loop.
+
+    Time stands still until `advance`. Retries do not wait out their backoff. Leave it with `async with` or
+    `aclose()`, which end the app's lifespan.
+    """
+
+    def __init__(self, app: App) -> None:
+        self._memory = MemoryStore(app)
+        super().__init__(self._memory)
+
+    async def __aenter__(self) -> Self:
+        await self._memory.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._memory.close()
+
+    @property
+    def now(self) -> datetime:
+        return self._memory.clock.now
+
+    async def advance(self, by: timedelta) -> None:
+        """Move the clock on. Each deadline, reminder and lease on the way takes effect at its own time."""
+        await self._memory.clock.advance(duration(by))
+
+    async def deploy(self, app: App) -> None:
+        """Put new code under the runs, as replacing the workers would."""
+        await self._memory.deploy(app)

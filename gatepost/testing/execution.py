@@ -1,0 +1,188 @@
+"""One execution in memory. It writes and reads the same bytes as on Temporal."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from itertools import count
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from gatepost.core.data import dump
+from gatepost.core.driver import Driver, Finished, Input, Mail, Posted
+from gatepost.core.frame import Frame
+from gatepost.core.intake import Incoming
+from gatepost.core.journal import Page
+from gatepost.core.run import RunStatus
+from gatepost.core.runner import failure_of
+from gatepost.core.scheduler import Scheduler
+from gatepost.core.snapshot import is_snapshot, pack, unpack
+from gatepost.core.story import OnStep, Story
+from gatepost.core.tasks import INPUTS, RESULTS, Arrival, Checked, CheckInput, Failure, Results, Task
+
+if TYPE_CHECKING:
+    from gatepost.testing.store import MemoryStore
+
+ENDLESS_ATTEMPTS = 100
+"""Stands in for a retry policy with no limit, since retries here do not wait."""
+
+
+class Execution(Driver):
+    """`history` holds what happened, each entry as its effect on a story."""
+
+    def __init__(self, store: MemoryStore, run_id: str, graph: str, args: Sequence[bytes]) -> None:
+        self.id, self.args, self.started = uuid4().hex, args, store.clock.now
+        snapshot = unpack(args) if is_snapshot(args) else None
+        super().__init__(Scheduler(run_id, graph, self.id, self.started, lambda: secrets.token_hex(6), snapshot))
+        self.history: list[Callable[[Story], None]] = []
+        self.grown = asyncio.Event()
+        self.closed = False
+        self.crash: Exception | None = None
+        self._store = store
+        self._results: dict[str, bytes] = {}
+        self._running: dict[Task, asyncio.Task[None]] = {}
+        self._arrivals: list[Arrival] = []
+        self._shown = tuple(self.run.desk.reviews)
+        self._wake = asyncio.Event()
+        self.rouse()
+        self._main = store.spawn(self._finish())
+
+    def signal(self, name: str, payload: bytes) -> None:
+        now = self.now()
+        self._arrivals.append(Arrival(time=now, open=self._shown))
+        self.write(lambda story: story.signalled(now))
+        self._put(Incoming(name, (payload,), len(self._arrivals) - 1, now))
+
+    def rouse(self) -> None:
+        self._store.clock.working(self, True)
+        self._wake.set()
+
+    def write(self, entry: Callable[[Story], None]) -> None:
+        self.history.append(entry)
+        self.history_events += 2
+        self.grown.set()
+        self.grown = asyncio.Event()
+
+    def stop(self) -> None:
+        now = self.now()
+        for task in [self._main, *self._running.values()]:
+            task.cancel()
+        self._close(lambda story: story.close(RunStatus.CANCELLED, "The run was deleted.", now))
+
+    def now(self) -> datetime:
+        return self._store.clock.now
+
+    async def call(self, task: Task) -> Results | Failure:
+        await asyncio.sleep(0)
+        return await self._attempts(task)
+
+    async def start(self, task: Task, page: Page | None) -> None:
+        async def run() -> None:
+            try:
+                self._put(Finished(task, await self._attempts(task)))
+            finally:
+                del self._running[task]
+                self._store.clock.working(task, False)
+
+        if page:
+            await self.record(page)
+        self._store.clock.working(task, True)
+        self._running[task] = self._store.spawn(run())
+
+    def abandon(self, task: Task) -> None:
+        if running := self._running.get(task):
+            running.cancel()
+            self._store.clock.working(task, False)
+
+    async def record(self, page: Page) -> None:
+        data, now = dump(page), self.now()
+        self._shown = tuple(self.run.desk.reviews)
+        self.write(lambda story: story.read(Page.model_validate_json(data), self._results, now))
+
+    async def post(self, mail: Mail) -> None:
+        self._store.post(mail)
+        self._put(Posted())
+
+    async def recall(self) -> tuple[int, str]:
+        raise AssertionError("Only Temporal resets a run.")
+
+    async def idle(self) -> None:
+        clock, due = self._store.clock, self.run.due()
+        clock.set_alarm(self, due[0] if due else None, lambda: self._put(clock.now))
+        while not self.roused():
+            clock.working(self, False)
+            self._wake.clear()
+            await self._wake.wait()
+
+    async def _finish(self) -> None:
+        try:
+            ended = await self.drive(self.args)
+        except Exception as error:
+            self.crash = error
+            return self._close(lambda story: None)
+        if ended:
+            (status, why), now = self.run.status, self.now()
+            return self._close(lambda story: story.close(status, why, now))
+        following = self._store.launch(self.run.run_id, self.run.graph, pack(self.run.snapshot())).id
+        return self._close(lambda story: story.continued(following))
+
+    def _close(self, entry: Callable[[Story], None]) -> None:
+        self.closed = True
+        self.write(entry)
+        self._store.clock.set_alarm(self, None, self.rouse)
+        self._store.clock.working(self, False)
+
+    def _put(self, input: Input) -> None:
+        self.inputs.append(input)
+        if not self.closed:
+            self.rouse()
+
+    async def _attempts(self, task: Task) -> Results | Failure:
+        for attempt in count(1):
+            limit = asyncio.timeout(task.timeout.total_seconds())
+            try:
+                async with limit:
+                    return await self._attempt(task)
+            except Exception as error:
+                late = Failure("lost", f"it did not finish within its timeout of {task.timeout}.")
+                failure = late if limit.expired() else failure_of(error)
+                never = (getattr(error, "type", None) or type(error).__name__) in task.retry.never
+            if failure.final or failure.how == "fatal" or attempt == (task.retry.attempts or ENDLESS_ATTEMPTS):
+                break
+            if never:
+                return Failure(failure.how, failure.message, final=True)
+        return failure
+
+    async def _attempt(self, task: Task) -> Results:
+        async def frame(_: str) -> Frame:
+            assert task.frame
+            return task.frame
+
+        input = INPUTS.validate_json(dump(task.input))
+        result = await self._store.runner.run(input, frame, self.id)
+        if isinstance(input, CheckInput) and isinstance(result, Checked) and input.signal is not None:
+            result = result.model_copy(update={"arrival": self._arrivals[input.signal]})
+        data = self._results[task.id] = dump(result)
+        self.history_events += 1 if task.local else 7
+        return RESULTS[input.task].model_validate_json(data)
+
+
+class MemoryReader:
+    def __init__(self, execution: Execution, on_step: OnStep | None) -> None:
+        run, self._execution, self._read = execution.run, execution, 0
+        self.story = Story(run.run_id, run.graph, execution.id, execution.started, execution.args, on_step)
+        self._catch_up()
+
+    async def advance(self) -> None:
+        if self._read == len(self._execution.history):
+            await self._execution.grown.wait()
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        if self._execution.crash:
+            raise self._execution.crash
+        for entry in self._execution.history[self._read :]:
+            entry(self.story)
+            self._read += 1

@@ -1,0 +1,165 @@
+"""Runs held in memory, and the app that serves them."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import deque
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import AsyncExitStack
+from typing import Any
+
+from gatepost.core import limits, names
+from gatepost.core.app import App
+from gatepost.core.driver import Mail
+from gatepost.core.errors import GraphError, NotFound
+from gatepost.core.events import Event
+from gatepost.core.log import log
+from gatepost.core.operations import read_cancel_note
+from gatepost.core.run import RunStatus, RunSummary
+from gatepost.core.runner import Runner
+from gatepost.core.signals import WAKE
+from gatepost.core.steps import Rules
+from gatepost.core.store import Waiting
+from gatepost.core.story import OnStep
+from gatepost.listeners.lanes import FIRST_RETRY, GIVE_UP, LONGEST_RETRY, Lanes, Parcel
+from gatepost.testing.clock import Clock
+from gatepost.testing.execution import Execution, MemoryReader
+
+
+class MemoryStore:
+    context_bytes = limits.CONTEXT_BYTES
+
+    def __init__(self, app: App) -> None:
+        self.clock = Clock()
+        self.rules = Rules()
+        self._serve(app)
+        self._runs: dict[str, list[Execution]] = {}
+        self._queues: dict[tuple[str, str], deque[tuple[Parcel, Event]]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._lifespan: AsyncExitStack | None = None
+        self._opening = asyncio.Lock()
+
+    async def open(self) -> None:
+        async with self._opening:
+            if self._lifespan is None:
+                stack = AsyncExitStack()
+                await stack.enter_async_context(self.runner.lifespan())
+                self._lifespan = stack
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._end_lifespan()
+
+    async def deploy(self, app: App) -> None:
+        await self.clock.settle()
+        await self._end_lifespan()
+        self._serve(app)
+        await self.open()
+        for run_id, executions in list(self._runs.items()):
+            if executions[-1].run.agenda.stall_reason:
+                await self.signal(run_id, WAKE, b"null")
+        await self.clock.settle()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def launch(self, run_id: str, graph: str, args: Sequence[bytes]) -> Execution:
+        self._runs.setdefault(run_id, []).append(execution := Execution(self, run_id, graph, args))
+        return execution
+
+    def post(self, mail: Mail) -> None:
+        for parcel in self._lanes.sort(mail):
+            key = (mail.run_id, parcel.lane)
+            if key not in self._queues:
+                self._queues[key] = deque()
+                self.clock.working(key, True)
+                self.spawn(self._carry(key))
+            self._queues[key] += ((parcel, event) for event in parcel.events)
+
+    async def start(self, run_id: str, graph: str, args: Sequence[bytes], *, after_failure: bool) -> str | None:
+        await self.open()
+        latest = self._runs[run_id][-1] if run_id in self._runs else None
+        if latest and not (after_failure and latest.closed and latest.run.status[0] is RunStatus.FAILED):
+            return None
+        return self.launch(run_id, graph, args).id
+
+    async def signal(self, run_id: str, name: str, payload: bytes) -> bool:
+        latest = self._find(run_id, None)
+        if not latest.closed:
+            latest.signal(name, payload)
+        return not latest.closed
+
+    async def read(self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None) -> MemoryReader:
+        await asyncio.sleep(0)
+        return MemoryReader(self._find(run_id, execution_id), on_step)
+
+    async def cancel(self, run_id: str, reason: str) -> None:
+        latest = self._find(run_id, None)
+        if not latest.closed and not latest.cancelled:
+            latest.cancelled = read_cancel_note(reason)
+            latest.rouse()
+
+    async def delete(self, run_id: str, execution_ids: Sequence[str]) -> None:
+        if not (latest := self._runs.pop(run_id)[-1]).closed:
+            latest.stop()
+
+    async def executions(self, run_id: str) -> list[str]:
+        return [execution.id for execution in self._runs.get(run_id, ())]
+
+    async def served(self) -> bool:
+        return True
+
+    async def runs(self, graph: str | None, status: RunStatus | None, by: str | None) -> AsyncIterator[RunSummary]:
+        found = [MemoryReader(executions[-1], None).story.run() for executions in self._runs.values()]
+        found.sort(key=lambda run: (not run.status.ended, run.ended_at or run.started_at))
+        for run in reversed(found):
+            if (
+                graph in (None, run.graph)
+                and status in (None, run.status)
+                and (by is None or names.same(by, run.started_by))
+            ):
+                yield RunSummary(**{key: getattr(run, key) for key in RunSummary.model_fields})
+
+    async def waiting(self) -> AsyncIterator[Waiting]:
+        for run_id, executions in list(self._runs.items()):
+            if executions[-1].run.desk.reviews:
+                yield Waiting(run_id, executions[-1].run.desk.requests)
+
+    def _serve(self, app: App) -> None:
+        if not isinstance(app, App):
+            raise GraphError("MemoryClient takes an App, as in MemoryClient(App(graph)).")
+        self._lanes = Lanes(app)
+        self.runner = Runner(app, self.rules, self._lanes.check_callback)
+
+    async def _end_lifespan(self) -> None:
+        stack, self._lifespan = self._lifespan, None
+        if stack:
+            await stack.aclose()
+
+    def _find(self, run_id: str, execution_id: str | None) -> Execution:
+        for execution in reversed(self._runs.get(run_id, [])):
+            if execution_id in (None, execution.id):
+                return execution
+        raise NotFound(f"There is no run {run_id!r}.")
+
+    async def _carry(self, key: tuple[str, str]) -> None:
+        while self._queues[key]:
+            await self._deliver(key, *self._queues[key].popleft())
+        del self._queues[key]
+        self.clock.working(key, False)
+
+    async def _deliver(self, key: tuple[str, str], parcel: Parcel, event: Event) -> None:
+        clock, delay, last = self.clock, FIRST_RETRY, self.clock.now + GIVE_UP
+        while clock.now < last:
+            try:
+                return await self._lanes.deliver(parcel, event)
+            except Exception:
+                log().warning("listener failed", listener=parcel.lane, run_id=event.run_id, exc_info=True)
+            await clock.sleep(key, delay)
+            delay = min(2 * delay, LONGEST_RETRY)
+        return None

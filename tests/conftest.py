@@ -1,0 +1,46 @@
+import asyncio
+import os
+from uuid import uuid4
+
+import pytest
+
+from gatepost import Client
+from gatepost.temporal.embedded import DevServer, free_port
+from tests.stages import MemoryStage, TemporalStage
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("GATEPOST_", "TEMPORAL_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A real Temporal server, shared by the tests of one process. Tests that kill one start their own."""
+    server = DevServer(tmp_path_factory.mktemp("temporal"), port=free_port(), ui_port=None)
+    asyncio.run(server.start())
+    yield server
+    asyncio.run(server.stop())
+
+
+@pytest.fixture
+async def temporal(server):
+    """A stage on the real server, with a task queue of its own and no worker until `serve`."""
+    stage = TemporalStage(await Client.connect(server.address, task_queue=f"test-{uuid4().hex[:8]}"))
+    yield stage
+    await stage.stop()
+
+
+@pytest.fixture
+async def memory():
+    stage = MemoryStage()
+    yield stage
+    await stage.stop()
+
+
+@pytest.fixture(params=["memory", "temporal"])
+def stage(request):
+    """Each test that takes it runs twice: in memory, and on the real server."""
+    return request.getfixturevalue(request.param)
