@@ -20,6 +20,7 @@ from gatepost.core.runner import Runner, failure_of
 from gatepost.core.story import Story
 from gatepost.core.tasks import INPUTS, Checked, CheckInput, Failure, Results, Task, TaskInput
 from gatepost.temporal.history import RECORD, Follower
+from gatepost.temporal.metrics import timing
 from gatepost.temporal.payloads import unwrap, wrap
 from gatepost.temporal.store import TemporalStore
 
@@ -78,7 +79,8 @@ class Activities:
                 beating.cancel()
 
     async def _do(self, task: TaskInput, execution_id: str) -> Results:
-        result = await self._runner.run(task, self._frame, execution_id)
+        with timing(task):
+            result = await self._runner.run(task, self._frame, execution_id)
         if isinstance(task, CheckInput) and isinstance(result, Checked) and (index := task.signal) is not None:
             return result.model_copy(update={"arrival": await self._look_up(lambda story: story.arrival(index))})
         return result

@@ -27,6 +27,7 @@ from gatepost.core.tasks import RESULTS, Begun, Failure, Results, Task
 from gatepost.temporal.activities import POST, RECALL, Recalled, failure_from, share
 from gatepost.temporal.display import Display, literal
 from gatepost.temporal.history import RECORD
+from gatepost.temporal.metrics import count_events
 from gatepost.temporal.payloads import raw, unwrap, wrap
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
@@ -118,6 +119,7 @@ class WorkflowDriver(Driver):
     async def start(self, task: Task, page: Page | None) -> None:
         await self._make_room()
         share(task.frame)
+        count_events(page.events if page else ())
         args = [wrap(each) for each in (task.input, page) if each is not None]
         self._grew(9, *(len(arg.payload.data) for arg in args), written=True)
         handle = workflow.start_activity(task.name, args=args, heartbeat_timeout=HEARTBEAT_TIMEOUT, **_options(task))
@@ -130,6 +132,7 @@ class WorkflowDriver(Driver):
 
     async def record(self, page: Page) -> None:
         await self._make_room()
+        count_events(page.events)
         await self._must(RECORD, wrap(page), _headline(page))
         if page.status is RunStatus.RUNNING and self.run.agenda.ready and len(page.moves) > 20:
             self._display.update()  # a long chain of local nodes is never idle
