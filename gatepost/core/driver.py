@@ -91,6 +91,9 @@ class Driver(ABC):
     async def idle(self) -> None:
         """Show the run in listings, and wait until `roused`, with a timer set for `run.due()`."""
 
+    async def make_room(self) -> None:  # noqa: B027
+        """A chance to store what has been written so far, before it is too much to store at once."""
+
     def roused(self) -> bool:
         return bool(self.inputs) or self.was_reset or (self.cancelled is not None and not self.run.stopping)
 
@@ -99,6 +102,7 @@ class Driver(ABC):
         await self._begin(args)
         run = self.run
         while True:
+            await self.make_room()
             await self._interrupts()
             if self.inputs:
                 await self._take(self.inputs.popleft())

@@ -1,6 +1,7 @@
 """The one activity that does every task. Its type is the node's or action's name."""
 
 import asyncio
+import traceback
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
@@ -28,6 +29,7 @@ POST = "gatepost.post"
 RECALL = "gatepost.recall"
 HEARTBEAT = timedelta(seconds=2)
 FOLLOWED = 32
+ERROR_LENGTH = 20_000
 
 T = TypeVar("T")
 _frames: WeakValueDictionary[str, Frame] = WeakValueDictionary()
@@ -73,7 +75,9 @@ class Activities:
         try:
             return wrap(await self._do(task, info.workflow_run_id or ""))
         except Exception as error:
-            raise _reported(error) from error
+            if _fits_history(error):
+                raise _reported(error) from error
+            raise _reported(error).with_traceback(error.__traceback__) from None
         finally:
             if beating:
                 beating.cancel()
@@ -120,6 +124,12 @@ async def _beat() -> None:
     while True:
         await asyncio.sleep(HEARTBEAT.total_seconds())
         activity.heartbeat()
+
+
+def _fits_history(error: Exception) -> bool:
+    """Temporal stores the whole chain of causes, and terminates a run whose local activity reports too much."""
+    whole = "".join(traceback.format_exception(error))
+    return clip(whole, ERROR_LENGTH) == whole
 
 
 def _reported(error: Exception) -> ApplicationError:

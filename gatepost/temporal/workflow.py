@@ -105,7 +105,6 @@ class WorkflowDriver(Driver):
         return workflow.info().original_execution_run_id != workflow.info().run_id
 
     async def call(self, task: Task) -> Results | Failure:
-        await self._make_room()
         share(task.frame)
         handle = workflow.start_local_activity(task.name, wrap(task.input), **_options(task))
         data = await self._local(handle)
@@ -117,7 +116,6 @@ class WorkflowDriver(Driver):
         return result
 
     async def start(self, task: Task, page: Page | None) -> None:
-        await self._make_room()
         share(task.frame)
         count_events(page.events if page else ())
         args = [wrap(each) for each in (task.input, page) if each is not None]
@@ -131,14 +129,12 @@ class WorkflowDriver(Driver):
             handle.cancel()
 
     async def record(self, page: Page) -> None:
-        await self._make_room()
         count_events(page.events)
         await self._must(RECORD, wrap(page), _headline(page))
         if page.status is RunStatus.RUNNING and self.run.agenda.ready and len(page.moves) > 20:
             self._display.update()  # a long chain of local nodes is never idle
 
     async def post(self, mail: Mail) -> None:
-        await self._make_room()
         arg = wrap(mail)
         self._grew(9, len(arg.payload.data), written=True)
         workflow.start_activity(
@@ -154,6 +150,12 @@ class WorkflowDriver(Driver):
     async def recall(self) -> tuple[int, str]:
         recalled = Recalled.model_validate_json(await self._must(RECALL, wrap(None), "Read what the reset cut off"))
         return recalled.seq, recalled.note
+
+    async def make_room(self) -> None:
+        if self._task_bytes > TASK_BYTES:
+            await workflow.sleep(0.001, summary="End a large workflow task")
+            self._task_bytes = 0
+            self._grew(5)
 
     async def idle(self) -> None:
         self._display.update()
@@ -210,12 +212,6 @@ class WorkflowDriver(Driver):
         if isinstance(data, Failure):
             raise RuntimeError(f"{name} failed: {data.message}")  # fails the workflow task, which is retried
         return data
-
-    async def _make_room(self) -> None:
-        if self._task_bytes > TASK_BYTES:
-            await workflow.sleep(0.001, summary="End a large workflow task")
-            self._task_bytes = 0
-            self._grew(5)
 
     def _grew(self, events: int, *sizes: int, written: bool = False) -> None:
         """Our own count of the history. The server's does not move during a chain of local activities."""
