@@ -1,0 +1,31 @@
+"""The `gatepost` command. Its modules import the engine only inside a command, so that `--help` is quick."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from gatepost.cli.command import guarded
+
+COMMANDS = {
+    "Run an app": ["init:init", "workers:dev", "workers:worker", "serve:serve"],
+    "Start and answer": ["runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"],
+    "Look": ["runs:runs", "runs:show", "audit:audit", "graph:graph", "check:check"],
+    "Operate": ["runs:cancel", "runs:retry", "runs:fork"],
+}
+
+
+def main() -> None:
+    cli = typer.Typer(
+        help="Agent graphs that stop for a person and go on later, on Temporal.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for entry in (entry for entries in COMMANDS.values() for entry in entries):
+        module, _, name = entry.partition(":")
+        if find_spec(f"gatepost.cli.{module}"):
+            cli.command(name)(guarded(getattr(import_module(f"gatepost.cli.{module}"), name)))
+    cli(prog_name="gatepost")

@@ -1,0 +1,1 @@
+"""The app's nodes and actions. Each is a Temporal activity type."""

@@ -1,0 +1,23 @@
+"""Serves `workflows.app` until SIGTERM or Ctrl-C, on the embedded server if there is no other."""
+
+import asyncio
+import sys
+
+from gatepost import Client, GatepostError, Worker
+from gatepost.cli.logs import configure_logging
+from gatepost.temporal.embedded import ensure_server
+from gatepost.temporal.settings import configured_namespace
+from workflows import app
+
+
+async def main() -> None:
+    configure_logging()
+    async with ensure_server(namespace=configured_namespace()):
+        await Worker(app, await Client.connect()).run()
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(main())
+    except GatepostError as error:
+        sys.exit(str(error))
