@@ -32,7 +32,7 @@ FOLLOWED = 32
 ERROR_LENGTH = 20_000
 
 T = TypeVar("T")
-_frames: WeakValueDictionary[str, Frame] = WeakValueDictionary()
+_frames: WeakValueDictionary[tuple[str, str], Frame] = WeakValueDictionary()
 
 
 class Recalled(Record):
@@ -40,10 +40,10 @@ class Recalled(Record):
     note: str
 
 
-def share(frame: Frame | None) -> None:
+def share(execution_id: str, frame: Frame | None) -> None:
     """Let this process's activities use a workflow's context for as long as the workflow holds it."""
     if frame is not None:
-        _frames[frame.digest] = frame
+        _frames[execution_id, frame.digest] = frame
 
 
 def failure_from(cause: BaseException | None, task: Task | None) -> Failure:
@@ -90,7 +90,8 @@ class Activities:
         return result
 
     async def _frame(self, digest: str) -> Frame:
-        return _frames.get(digest) or await self._look_up(lambda story: story.frame(digest))
+        shared = _frames.get((activity.info().workflow_run_id or "", digest))
+        return shared or await self._look_up(lambda story: story.frame(digest))
 
     async def _look_up(self, find: Callable[[Story], T | None]) -> T:
         """Find something in this execution's history, reading only what has been added since the last time."""

@@ -105,7 +105,7 @@ class WorkflowDriver(Driver):
         return workflow.info().original_execution_run_id != workflow.info().run_id
 
     async def call(self, task: Task) -> Results | Failure:
-        share(task.frame)
+        share(self.run.execution_id, task.frame)
         handle = workflow.start_local_activity(task.name, wrap(task.input), **_options(task))
         data = await self._local(handle)
         result = data if isinstance(data, Failure) else RESULTS[task.input.task].model_validate_json(data)
@@ -116,7 +116,7 @@ class WorkflowDriver(Driver):
         return result
 
     async def start(self, task: Task, page: Page | None) -> None:
-        share(task.frame)
+        share(self.run.execution_id, task.frame)
         count_events(page.events if page else ())
         args = [wrap(each) for each in (task.input, page) if each is not None]
         self._grew(9, *(len(arg.payload.data) for arg in args), written=True)
