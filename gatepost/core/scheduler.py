@@ -197,6 +197,8 @@ class Scheduler:
         """End the run: start nothing new, cancel what is open, and wait only for actions that have started."""
         if self._end is None:
             self._end, self.code = (status, error, sender), code
+            for job in [job for job in self.agenda.jobs.values() if job.stage == "confirm"]:
+                self._calls.give_up(job, "the run ended before anyone said.")
             self.abandoned += self.agenda.keep_actions_only()
             self.desk.cancel_all(f"The run ended: {status}.")
             self._wind_up()
