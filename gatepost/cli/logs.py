@@ -2,25 +2,22 @@
 
 import logging
 import sys
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import structlog
-from pydantic import BeforeValidator
 from structlog.typing import EventDict
+from temporalio import activity
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
 
 from gatepost.cli.output import visible
-from gatepost.settings import Section
-
-_folded = BeforeValidator(lambda word: word.strip().lower())
-
-
-class LogSettings(Section):
-    log_format: Annotated[Literal["auto", "text", "json"], _folded] = "auto"
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], _folded] = "info"
+from gatepost.cli.settings import LogSettings
 
 
 def configure_logging() -> None:
-    """Everything goes to stderr, once: readable at a terminal, and as JSON lines elsewhere."""
+    """Everything goes to stderr, once: readable at a terminal, and as JSON lines elsewhere.
+
+    Call it before the first connection to Temporal.
+    """
     settings = LogSettings.load()
     as_json = settings.log_format == "json" or (settings.log_format == "auto" and not sys.stderr.isatty())
     shared: list[Any] = [
@@ -29,22 +26,15 @@ def configure_logging() -> None:
         structlog.processors.TimeStamper("iso") if as_json else structlog.processors.TimeStamper("%H:%M:%S", utc=False),
         structlog.processors.format_exc_info,
     ]
-    console = structlog.dev.ConsoleRenderer(
-        colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+    formatter = structlog.stdlib.ProcessorFormatter(
+        foreign_pre_chain=[*shared, structlog.stdlib.add_logger_name, _name_the_step],
+        processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *_renderers(as_json)],
     )
-    render: list[Any] = [structlog.processors.JSONRenderer()] if as_json else [_as_text, console]
     handler = logging.StreamHandler()
-    handler.addFilter(_is_news)
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
-            foreign_pre_chain=[*shared, structlog.stdlib.add_logger_name],
-            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *render],
-        )
-    )
+    handler.setFormatter(formatter)
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper(), force=True)
-    # At lower levels these name each URL that is called, and a webhook's may hold a secret.
-    for library in ("temporalio", "httpx", "httpcore", "apprise"):
-        logging.getLogger(library).setLevel(max(logging.WARNING, logging.root.level))
+    logging.captureWarnings(True)
+    _quieten_libraries()
     structlog.configure(
         processors=[structlog.stdlib.filter_by_level, *shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),
@@ -52,9 +42,29 @@ def configure_logging() -> None:
     )
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """The engine logs a failed attempt itself, with its run and node."""
-    return not (record.name.startswith("temporalio") and str(record.msg).startswith("Completing activity as failed"))
+def _renderers(as_json: bool) -> list[Any]:
+    if as_json:
+        return [structlog.processors.JSONRenderer()]
+    plain = structlog.dev.plain_traceback
+    return [_as_text, structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), exception_formatter=plain)]
+
+
+def _quieten_libraries() -> None:
+    # At lower levels these name each URL that is called, and a webhook's may hold a secret.
+    for library in ("temporalio", "httpx", "httpcore", "apprise"):
+        logging.getLogger(library).setLevel(max(logging.WARNING, logging.root.level))
+    activity.logger.activity_info_on_message = False
+    # The SDK's native half prints by itself unless it is given a logger.
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio"), prepend_target_on_message=False)
+    telemetry = TelemetryConfig(logging=LoggingConfig(LoggingConfig.default.filter, forwarding))
+    Runtime.set_default(Runtime(telemetry=telemetry), error_if_already_set=False)
+
+
+def _name_the_step(_logger: object, _level: str, event: EventDict) -> EventDict:
+    """The SDK is what logs a failed attempt. This gives its line the keys that gatepost's own have."""
+    if info := getattr(event["_record"], "temporal_activity", None):
+        event.update(run_id=info.get("workflow_id"), node=info.get("activity_type"), attempt=info.get("attempt"))
+    return event
 
 
 def _as_text(_logger: object, _level: str, event: EventDict) -> EventDict:

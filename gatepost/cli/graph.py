@@ -1,0 +1,29 @@
+"""`gatepost graph`."""
+
+from typing import Annotated
+
+import typer
+
+from gatepost.cli.command import DEFAULT_APP, AsJson
+from gatepost.cli.output import print_json, say
+
+
+def graph(
+    name: Annotated[str | None, typer.Argument(metavar="[GRAPH]", help="By default, every graph.")] = None,
+    app: Annotated[str, typer.Option("--app", metavar="APP", help="The app, as module:attribute.")] = DEFAULT_APP,
+    as_json: AsJson = False,
+) -> None:
+    """Draw the app's graphs as Mermaid. It needs no server."""
+    from gatepost.core.errors import NotFound, suggest
+    from gatepost.core.mermaid import draw
+    from gatepost.loading import load_app
+
+    blueprints = load_app(app).blueprints
+    if name is not None and name not in blueprints:
+        raise NotFound(f"The app has no graph {name!r}. {suggest(name, blueprints)}", "unknown_graph")
+    chosen = blueprints if name is None else {name: blueprints[name]}
+    if as_json:
+        print_json({key: draw([blueprint]) for key, blueprint in chosen.items()})
+    else:
+        for line in draw(chosen.values()).splitlines():
+            say(line)

@@ -1,0 +1,113 @@
+"""Runs and requests, laid out for a person."""
+
+import json
+import shlex
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from gatepost.cli.output import clock, due, print_fields, print_table, say
+
+if TYPE_CHECKING:
+    from gatepost import Request, Run
+
+RECENT_MESSAGES = 20
+
+
+def print_run(run: "Run", *, whole: bool = False) -> None:
+    print_fields([("run", run.run_id), ("graph", run.graph), ("status", run.status), ("error", run.error)])
+    if whole:
+        _print_context(run)
+    elif run.status.ended or run.listening:
+        print_fields([("text", run.text)])
+    if run.listening:
+        print_fields([("to go on", _command("resume", run.run_id) + " --message TEXT")])
+    for request in run.requests:
+        say()
+        print_request(request)
+        print_fields([("to go on", _next_command(request))])
+
+
+def _print_context(run: "Run") -> None:
+    started = clock(run.started_at) + (f" by {run.started_by}" if run.started_by else "")
+    print_fields([("started", started), ("ended", clock(run.ended_at)), ("at", ", ".join(run.next))])
+    print_fields([("step", run.step), ("state", _json(run.state or None)), ("text", run.text)])
+    if run.messages:
+        say()
+    if (earlier := len(run.messages) - RECENT_MESSAGES) > 0:
+        say(f"({earlier} earlier messages are in --json)")
+    for message in run.messages[-RECENT_MESSAGES:]:
+        text = message.text or _json(message.data)
+        print_fields([(message.role, f"({message.by}) {text}" if message.by else text)])
+
+
+def print_request(request: "Request") -> None:
+    """Everything that a reviewer decides on, with nothing cut."""
+    policy, is_open = request.policy, request.status.open
+    votes = [
+        f"{vote.by or 'somebody'}: {vote.decision}" + (f" ({vote.comment})" if vote.comment else "")
+        for vote in request.votes
+    ]
+    print_fields(
+        [
+            ("request", request.id),
+            ("status", request.status),
+            ("action", request.action),
+            ("params", _json(request.params)),
+            ("revision", request.revision if request.action else None),
+            ("reason" if request.action else "question", request.reason),
+            ("explanation", request.explanation if request.explanation != request.reason else None),
+            ("prompt", request.prompt if request.prompt != request.reason else None),
+            ("form", _form(request) if is_open and not request.action else None),
+            ("started by", request.started_by),
+            ("reviewers", ", ".join(policy.reviewers or [])),
+            ("approvals", _approvals(request)),
+            *[("vote", vote) for vote in votes],
+            ("claimed by", request.claimed_by),
+            ("expires", f"{clock(request.deadline)} ({due(request.deadline)})" if request.deadline and is_open else ""),
+        ]
+    )
+
+
+def print_inbox(requests: Iterable["Request"]) -> None:
+    rows = [
+        (each.id, each.graph, each.revision, _approvals(each), due(each.deadline), _asks(each)) for each in requests
+    ]
+    if rows:
+        print_table(["REQUEST", "GRAPH", "REV", "APPROVALS", "EXPIRES", "ASKS"], rows)
+    else:
+        say("Nothing to review.")
+
+
+def _asks(request: "Request") -> str:
+    return f"{request.action} {_json(request.params)}" if request.action else request.reason
+
+
+def _approvals(request: "Request") -> str | None:
+    given = sum(vote.decision == "approve" for vote in request.votes)
+    return f"{given} of {request.policy.quorum}" if request.policy.quorum else None
+
+
+def _form(request: "Request") -> str | None:
+    form = request.form or {}
+    if "properties" not in form:
+        return _json(request.form)
+    return ", ".join(
+        f"{name}: {_json(field['enum']) if 'enum' in field else field.get('format') or field.get('type', 'JSON')}"
+        + ("" if name in form.get("required", ()) else " (optional)")
+        for name, field in form["properties"].items()
+    )
+
+
+def _next_command(request: "Request") -> str:
+    if request.action or request.policy.quorum:
+        return _command("approve", request.id) + f" --revision {request.revision} --by NAME"
+    answer = " --data JSON" if request.form else " TEXT"
+    return _command("resume", request.id) + answer + (" --by NAME" if request.policy.reviewers else "")
+
+
+def _command(verb: str, id: str) -> str:
+    return f"gatepost {verb} {shlex.quote(id)}"
+
+
+def _json(value: object) -> str | None:
+    return None if value is None else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,92 @@
+"""The commands that serve an app."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gatepost.cli.command import DEFAULT_APP, AppName
+from gatepost.cli.output import say
+
+if TYPE_CHECKING:
+    from contextlib import AsyncExitStack
+
+    from gatepost import App, Client
+
+
+async def worker(
+    app: AppName = DEFAULT_APP,
+    grace: Annotated[str, typer.Option(metavar="DURATION", help="How long running steps get at a stop.")] = "30s",
+    metrics: Annotated[str | None, typer.Option(metavar="IP:PORT", help="Serve Prometheus metrics there.")] = None,
+) -> None:
+    """Serve an app until SIGTERM or Ctrl-C. It never starts a server."""
+    from gatepost import Client, Worker
+    from gatepost.cli.logs import configure_logging
+    from gatepost.cli.settings import WorkerSettings
+    from gatepost.core.durations import duration
+    from gatepost.loading import load_app
+
+    configure_logging()
+    period, loaded = duration(grace), load_app(app)
+    client = await Client.connect(metrics=metrics or WorkerSettings.load().metrics)
+    await Worker(loaded, client, grace=period).run()
+
+
+async def dev(
+    app: AppName = DEFAULT_APP,
+    host: Annotated[str, typer.Option("--host", metavar="HOST", help="Where the inbox listens.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="Its port.")] = 8000,
+    demo: Annotated[bool, typer.Option("--demo", help="Fill the inbox with the app's sample runs.")] = False,
+) -> None:
+    """Run a worker, the inbox and, if there is none, a Temporal server."""
+    from contextlib import AsyncExitStack
+
+    from gatepost import Client, Worker
+    from gatepost.cli.logs import configure_logging
+    from gatepost.cli.samples import open_sample
+    from gatepost.loading import load_app
+    from gatepost.temporal.embedded import ensure_server
+    from gatepost.temporal.settings import configured_namespace
+
+    configure_logging()
+    loaded = load_app(app)
+    samples = _samples(app) if demo else []
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(ensure_server(namespace=configured_namespace()))
+        client = await Client.connect()
+        inbox = await _open_inbox(stack, client, loaded, host=host, port=port, demo=demo)
+        for sample in samples:
+            await open_sample(client, **sample)
+        say(f"Serving {', '.join(loaded.blueprints)}. Ctrl-C stops it, and runs are kept.", err=True)
+        say(inbox, err=True)
+        await Worker(loaded, client).run()
+
+
+async def _open_inbox(stack: "AsyncExitStack", client: "Client", app: "App", **options: Any) -> str:
+    """What to tell the user. The base install has no web library, and its worker is of use without one."""
+    from importlib.util import find_spec
+
+    from gatepost.cli.serve import http_server
+
+    if find_spec("fastapi") is None:
+        return (
+            "There is no web inbox without the `server` extra: pip install '<path or git URL>[server]'. "
+            "`gatepost inbox` works."
+        )
+    return f"Inbox: {await stack.enter_async_context(http_server(client, app, **options))}"
+
+
+def _samples(app: str) -> list[dict[str, Any]]:
+    """The list called `demo` in the app's module."""
+    from gatepost import Invalid
+
+    module = app.partition(":")[0].strip()
+    samples = getattr(sys.modules[module], "demo", None)
+    if not isinstance(samples, list) or not all(
+        isinstance(each, dict) and {"graph"} <= each.keys() <= {"graph", "input", "state", "by"} for each in samples
+    ):
+        raise Invalid(
+            f'--demo needs a list in {module}, such as: demo = [{{"graph": "release", "input": "Ship it?"}}]. '
+            "An entry may also have `state` and `by`."
+        )
+    return samples
