@@ -5,12 +5,14 @@ import traceback
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
+from time import monotonic
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, TimeoutError, TimeoutType
+from temporalio.service import RPCError, RPCStatusCode
 
 from gatepost.core import trail
 from gatepost.core.data import Record
@@ -19,7 +21,7 @@ from gatepost.core.errors import clip
 from gatepost.core.frame import Frame
 from gatepost.core.runner import Runner, failure_of
 from gatepost.core.story import Story
-from gatepost.core.tasks import INPUTS, Checked, CheckInput, Failure, Results, Task, TaskInput
+from gatepost.core.tasks import INPUTS, ActInput, Checked, CheckInput, Failure, Results, Task, TaskInput
 from gatepost.temporal.history import RECORD, Follower
 from gatepost.temporal.metrics import timing
 from gatepost.temporal.payloads import unwrap, wrap
@@ -28,6 +30,7 @@ from gatepost.temporal.store import TemporalStore
 POST = "gatepost.post"
 RECALL = "gatepost.recall"
 HEARTBEAT = timedelta(seconds=2)
+FRESH = timedelta(seconds=4)
 FOLLOWED = 32
 ERROR_LENGTH = 20_000
 
@@ -83,6 +86,8 @@ class Activities:
                 beating.cancel()
 
     async def _do(self, task: TaskInput, execution_id: str) -> Results:
+        if isinstance(task, ActInput) and not task.idempotent:
+            await _confirm_still_ours()
         with timing(task):
             result = await self._runner.run(task, self._frame, execution_id)
         if isinstance(task, CheckInput) and isinstance(result, Checked) and (index := task.signal) is not None:
@@ -119,6 +124,25 @@ class Activities:
         return Recalled(
             seq=max(seqs, default=0), note=f"The workflow was reset in Temporal, from execution {replaced}."
         )
+
+
+async def _confirm_still_ours() -> None:
+    """A task can reach a worker long after the server gave it up, and a person said that it had not happened.
+
+    So an action that must not run twice starts only just after the server has accepted a heartbeat for it.
+    """
+    handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+    while True:
+        asked = monotonic()
+        try:
+            await handle.heartbeat(rpc_timeout=FRESH)
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND:
+                raise RuntimeError("Temporal has given this attempt up, so the action was not run.") from None
+            await asyncio.sleep(0.2)
+        else:
+            if monotonic() - asked < FRESH.total_seconds():
+                return
 
 
 async def _beat() -> None:
