@@ -1,0 +1,95 @@
+"""The template app's graphs."""
+
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+
+from activities.ledger import Ledger
+from gatepost import Refused
+from workflows import app
+
+FINANCE = ["finance"]
+
+
+async def test_an_unclear_reply_makes_the_gate_ask_again(memory):
+    client = await memory.serve(app)
+    run = await client.invoke("release", "approve")
+    assert (await client.resume(run.run_id, "yes, if legal agrees")).status == "waiting"
+    assert (await client.resume(run.run_id, "no")).status == "rejected"
+
+
+async def test_maintenance_is_postponed_when_nobody_answers(stage):
+    client = await stage.serve(app)
+    run = await client.invoke("maintenance", "Upgrade", state={"answer_within": timedelta(seconds=1)})
+    await stage.elapse(1)
+    kinds = [event.kind async for event in client.events(run.run_id)]
+    assert "request.expired" in kinds
+    assert "postponed" in (await client.get(run.run_id)).text
+
+
+@pytest.mark.parametrize(("amount", "people"), [("50", 0), ("50.01", 1), ("1000", 1), ("1000.01", 2)])
+async def test_a_larger_refund_needs_more_people(memory, ledger_path, amount, people):
+    client = await memory.serve(app)
+    run = await client.invoke("refunds", state={"order": "C-3", "amount": amount})
+    for name in ["ana", "ben"][:people]:
+        assert Ledger(ledger_path).entries() == []
+        await client.approve(run.requests[0].id, by=name, groups=FINANCE)
+    assert (await client.wait(run.run_id)).status == "completed"
+    assert Ledger(ledger_path).entries() == [(run.run_id, "C-3", Decimal(amount))]
+
+
+async def test_finance_may_lower_a_refund_and_change_nothing_else(stage, ledger_path):
+    client = await stage.serve(app)
+    (request,) = (await client.invoke("refunds", "It broke")).requests
+    for code, vote in [
+        ("not_eligible", {}),
+        ("invalid", {"groups": FINANCE, "params": {"amount": "120.01"}}),
+        ("invalid", {"groups": FINANCE, "params": {"amount": "-5"}}),
+        ("invalid", {"groups": FINANCE, "params": {"order": "Z-9"}}),
+    ]:
+        with pytest.raises(Refused) as refused:
+            await client.approve(request.id, by="ana", **vote)
+        assert refused.value.code == code
+    await client.approve(request.id, by="ana", groups=FINANCE, params={"amount": "80"})
+    assert (await client.wait(request.run_id)).text == "Refunded $80.00 for order A-17."
+    assert Ledger(ledger_path).entries() == [(request.run_id, "A-17", Decimal(80))]
+
+
+@pytest.mark.parametrize(
+    ("text", "params"),
+    [
+        ("Refund $1,200.50 for order b-7.", {"order": "B-7", "amount": "1200.50"}),
+        ("It came 3 days late: $ 75, please", {"order": "A-17", "amount": "75"}),
+        ("Refund $60 or $70", None),
+        ("Refund $12,50", None),
+        ("Refund $2k", None),
+    ],
+)
+async def test_a_refund_is_read_from_plain_text_or_fails(memory, ledger_path, text, params):
+    run = await (await memory.serve(app)).invoke("refunds", text)
+    assert run.requests[0].params == params if params else run.status == "failed"
+    assert Ledger(ledger_path).entries() == []
+
+
+async def test_a_deploy_waits_for_each_frozen_region_and_then_for_two_of_three(stage):
+    client = await stage.serve(app)
+    run = await client.invoke("deploy", state={"version": "2.0", "frozen": ["eu", "asia"]})
+    assert sorted(request.node for request in run.requests) == ["check_asia", "check_eu"]
+    for question in reversed(run.requests):
+        run = await client.resume(run.run_id, "yes", request_id=question.id)
+    (request,) = run.requests
+    assert not (await client.approve(request.id, by="ana")).approved
+    assert (await client.approve(request.id, by="chloe")).approved
+    assert (await client.wait(run.run_id)).text == "shop:2.0 is live in eu, us, asia."
+
+
+async def test_a_deploy_escalates_after_an_hour_and_expires_after_two(memory):
+    client = await memory.serve(app)
+    (request,) = (await client.invoke("deploy")).requests
+    with pytest.raises(Refused):
+        await client.approve(request.id, by="dev", groups=["on-call"])
+    await memory.elapse(3600)
+    await client.approve(request.id, by="dev", groups=["on-call"])
+    await memory.elapse(3600)
+    assert (await client.wait(request.run_id)).status == "expired"
