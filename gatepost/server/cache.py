@@ -1,0 +1,117 @@
+"""Disposable copies of the listings. They are for showing: a decision always goes to the run."""
+
+import asyncio
+from collections import OrderedDict
+from contextlib import suppress
+from time import monotonic
+
+from gatepost.core.client import NEVER, BaseClient
+from gatepost.core.errors import GatepostError, NotFound
+from gatepost.core.request import Request
+from gatepost.core.run import RunStatus, RunSummary
+from gatepost.server.paging import first
+
+QUICK = 0.25
+"""Seconds that a reader will wait for a fresher listing."""
+OLDEST = 60.0
+LAG = 2.0
+"""Seconds by which Temporal's listing is taken to trail a run."""
+RECENT_RUNS = 100
+
+
+def place(request: Request) -> tuple[float, float, str]:
+    """The inbox's order: earliest deadline first, then oldest."""
+    return (request.deadline or NEVER).timestamp(), request.opened_at.timestamp(), request.id
+
+
+class OpenRequests:
+    """The inbox of everyone. One refresh runs at a time, and only while somebody reads."""
+
+    def __init__(self, client: BaseClient) -> None:
+        self._client = client
+        self._listed: list[Request] = []
+        self._merged: list[Request] | None = None
+        self._noted: dict[str, tuple[float, Request]] = {}
+        self._refresh: asyncio.Task[None] | None = None
+        self._failure: GatepostError | None = None
+        self._ended, self._took = -OLDEST, 0.0
+
+    async def read(self) -> list[Request]:
+        """In the inbox's order. If the last refresh failed it raises, so that an outage is never an empty inbox."""
+        age = monotonic() - self._ended
+        if self._refresh is None and age >= min(4 * self._took, 5.0):
+            self._refresh = asyncio.create_task(self._load())
+        if self._refresh is not None:
+            if age >= OLDEST:
+                await asyncio.shield(self._refresh)
+            elif self._took < QUICK or self._failure:
+                await asyncio.wait([self._refresh], timeout=QUICK)
+        if self._failure:
+            raise self._failure.with_traceback(None)
+        if self._merged is None:
+            latest = {each.id: each for each in self._listed} | {id: each for id, (_, each) in self._noted.items()}
+            self._merged = sorted((each for each in latest.values() if each.status.open), key=place)
+        return self._merged
+
+    def note(self, request: Request) -> None:
+        """Show a request as its run has just reported it, until the listing has caught up."""
+        now = monotonic()
+        _, known = self._noted.pop(request.id, (now, request))
+        self._noted[request.id] = (now, request if known.status.open else known)
+        while (oldest := next(iter(self._noted))) and now - self._noted[oldest][0] > 2 * OLDEST:
+            del self._noted[oldest]
+        self._merged = None
+
+    async def close(self) -> None:
+        if self._refresh is not None:
+            self._refresh.cancel()
+            await asyncio.wait([self._refresh])
+
+    async def _load(self) -> None:
+        began = monotonic()
+        try:
+            self._listed, self._failure = [each async for each in self._client.inbox()], None
+        except GatepostError as error:
+            self._failure = error
+        finally:
+            self._refresh = None
+        self._ended = monotonic()
+        self._took = 0.0 if self._failure else self._ended - began
+        # A settled request never opens again, so its note can outlast any lag.
+        self._noted = {
+            id: (time, each) for id, (time, each) in self._noted.items() if time > began - LAG or not each.status.open
+        }
+        self._merged = None
+
+
+class SettledRequests:
+    """The settled requests of the latest runs. Temporal lists none, so each run's trail is read; an ended one, once."""
+
+    def __init__(self, client: BaseClient) -> None:
+        self._client = client
+        self._ended: OrderedDict[str, list[Request]] = OrderedDict()
+        self._readers = asyncio.Semaphore(8)
+
+    async def read(self) -> list[Request]:
+        """The latest to be opened comes first."""
+        lists = await asyncio.gather(*(first(self._client.runs(status=each), RECENT_RUNS) for each in RunStatus))
+        runs = {run.run_id: run for found in lists for run in found}.values()
+        latest = sorted(runs, key=lambda run: run.ended_at or run.started_at, reverse=True)
+        ended, going = ([run for run in latest if run.status.ended is which] for which in (True, False))
+        found = await asyncio.gather(*map(self._of, [*ended[:RECENT_RUNS], *going[: RECENT_RUNS // 2]]))
+        return sorted((each for some in found for each in some), key=lambda each: each.opened_at, reverse=True)
+
+    async def _of(self, run: RunSummary) -> list[Request]:
+        if run.execution_id in self._ended:
+            return self._ended[run.execution_id]
+        latest: dict[str, Request] = {}
+        async with self._readers:
+            with suppress(NotFound):
+                trail = await self._client.audit(run.run_id)
+                latest = {event.request.id: event.request for event in trail if event.request is not None}
+        settled = [each for each in latest.values() if not each.status.open]
+        if run.status.ended:
+            self._ended[run.execution_id] = settled
+            if len(self._ended) > 2 * RECENT_RUNS:
+                self._ended.popitem(last=False)
+        return settled

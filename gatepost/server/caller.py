@@ -1,0 +1,38 @@
+"""Who is on the other end of an HTTP request."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from gatepost.core import limits, names
+from gatepost.core.data import Record
+from gatepost.core.names import Name
+
+
+class Scope(StrEnum):
+    START = "start"
+    REVIEW = "review"
+    AUDIT = "audit"
+    DELEGATE = "delegate"
+
+
+EVERYTHING = frozenset({Scope.START, Scope.REVIEW, Scope.AUDIT})
+
+
+class Caller(Record):
+    """`via` is the token that acts for `name`. `unverified` says that the caller chose the name.
+
+    `name` is None only with no authentication configured, for a caller who has chosen none.
+    """
+
+    name: Name | None
+    groups: Annotated[tuple[Name, ...], Field(max_length=limits.GROUPS)] = ()
+    scopes: frozenset[Scope] = frozenset()
+    via: Name | None = None
+    unverified: bool = False
+
+    @property
+    def key(self) -> str:
+        """The same for each request of this caller, and for nobody else's."""
+        return f"{names.fold(self.via or '')}\0{names.fold(self.name or '')}"

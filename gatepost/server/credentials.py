@@ -1,0 +1,108 @@
+"""Finds out who is calling: from a bearer token, or else from the cookie that sign-in left."""
+
+from collections.abc import Iterable
+from urllib.parse import unquote_to_bytes
+
+from pydantic import ValidationError
+from starlette.requests import HTTPConnection
+
+from gatepost.core import names
+from gatepost.core.data import Json
+from gatepost.core.errors import describe
+from gatepost.server.caller import EVERYTHING, Caller, Scope
+from gatepost.server.cookies import Cookie
+from gatepost.server.oidc import Provider
+from gatepost.server.problems import Denied
+from gatepost.server.rates import Rates
+from gatepost.server.settings import ServerSettings
+from gatepost.server.tokens import PREFIX, hashed
+
+USER, GROUPS = "Gatepost-User", "Gatepost-Groups"
+
+
+class Credentials:
+    def __init__(self, settings: ServerSettings) -> None:
+        self._settings = settings
+        self._rates = Rates(settings.requests_per_minute)
+        self.session = Cookie(settings, "gatepost", settings.session_hours * 3600)
+        self.provider = Provider(settings) if settings.oidc_issuer else None
+
+    async def identify(self, http: HTTPConnection) -> Caller:
+        try:
+            caller = await self._holder(http)
+        except Denied:
+            self.count_stranger(http)
+            raise
+        self._rates.spend(caller.key)
+        return _acting(caller, http)
+
+    def count_stranger(self, http: HTTPConnection) -> None:
+        """Those with no credential are counted by address, so that they use up nobody else's rate."""
+        self._rates.spend(http.client.host if http.client else "")
+
+    def token_owner(self, token: str) -> Caller:
+        if (owner := self._settings.token_owners.get(hashed(token))) is None:
+            raise Denied("unauthenticated", "The token is not known here. It may have been revoked.")
+        return owner
+
+    def person(self, name: Json, groups: Json) -> Caller:
+        """Someone whom the provider vouches for. Their scopes are those that the settings give them now."""
+        settings, person = self._settings, named(name, groups)
+        granted = {
+            Scope.START: settings.oidc_starters,
+            Scope.REVIEW: settings.oidc_reviewers,
+            Scope.AUDIT: settings.oidc_auditors,
+        }
+        scopes = (scope for scope, who in granted.items() if "*" in who or names.among(who, name, person.groups))
+        return person.model_copy(update={"scopes": frozenset(scopes)})
+
+    async def _holder(self, http: HTTPConnection) -> Caller:
+        if not self._settings.authenticates:
+            chosen = self.session.read(http) or {}
+            return named(chosen.get("name"), chosen.get("groups", ()), scopes=EVERYTHING, unverified=True)
+        if "authorization" in http.headers:
+            return await self._bearer(http.headers["authorization"])
+        session = self.session.read(http) or {}
+        if owner := self._settings.token_owners.get(session.get("token", "")):
+            return owner
+        if self.provider and session.get("issuer") == self._settings.oidc_issuer:
+            return self.person(session["name"], session["groups"])
+        raise Denied("unauthenticated", "Sign in, or send the header 'Authorization: Bearer <token>'.")
+
+    async def _bearer(self, header: str) -> Caller:
+        scheme, _, token = (part.strip() for part in header.strip().partition(" "))
+        if scheme.lower() != "bearer" or not token:
+            raise Denied("unauthenticated", "The Authorization header must be 'Bearer <token>'.")
+        if self.provider is None or token.startswith(PREFIX):
+            return self.token_owner(token)
+        return self.person(*await self.provider.bearer(token))
+
+
+def named(name: Json, groups: Iterable[Json], **more: Json) -> Caller:
+    try:
+        return Caller(name=name, groups=tuple(groups), **more)
+    except ValidationError as error:
+        raise Denied("invalid", f"The caller's name or groups cannot be used: {describe(error)}.") from None
+
+
+def _acting(holder: Caller, http: HTTPConnection) -> Caller:
+    """The person whom the headers name. They get the holder's scopes, and never the holder's groups."""
+    users, lists = http.headers.getlist(USER), http.headers.getlist(GROUPS)
+    if not users and not lists:
+        return holder
+    if not holder.unverified and Scope.DELEGATE not in holder.scopes:
+        raise Denied("forbidden", f"Acting for others takes the scope delegate, which {holder.name} does not have.")
+    if len(users) != 1:
+        raise Denied("invalid", f"To act for someone, send exactly one {USER} header.")
+    groups = [_text(word) for each in lists for word in each.split(",") if word.strip()]
+    via = None if holder.unverified else holder.name
+    return named(
+        _text(users[0]), groups, scopes=holder.scopes - {Scope.DELEGATE}, via=via, unverified=holder.unverified
+    )
+
+
+def _text(value: str) -> str:
+    try:
+        return unquote_to_bytes(value.encode("latin-1")).decode().strip()
+    except UnicodeError:
+        raise Denied("invalid", f"{USER} and {GROUPS} must be UTF-8, as it is or percent-encoded.") from None

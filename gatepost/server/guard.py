@@ -1,0 +1,174 @@
+"""What every request passes before a route sees it, and the headers that every response gets."""
+
+import asyncio
+from collections import Counter
+from urllib.parse import unquote
+
+from starlette.convertors import Convertor, register_url_convertor
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gatepost.server.problems import Denied, problem_of, problem_response
+from gatepost.server.settings import ServerSettings, is_loopback
+
+BODY_SECONDS = 30
+SAFE = ("GET", "HEAD", "OPTIONS")
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; font-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Frame-Options": "DENY",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class _Id(Convertor[str]):
+    """`{name:id}` in a route: one percent-encoded segment, which may stand for text with a slash in it."""
+
+    regex = "[^/]+"
+
+    def convert(self, value: str) -> str:
+        return unquote(value)
+
+    def to_string(self, value: str) -> str:
+        return _escaped(value)
+
+
+register_url_convertor("id", _Id())
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
+        self._app, self._settings = app, settings
+        self._streams: Counter[str] = Counter()
+        self._headers = HEADERS | ({"Strict-Transport-Security": "max-age=31536000"} if settings.https else {})
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def stamped(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in self._headers.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        http = Request(scope, receive)
+        try:
+            self._check_local(http)
+            self._check_origin(http)
+            body = await self._body(http)
+        except Denied as denied:
+            return await problem_response(problem_of(denied))(scope, receive, stamped)
+        except ClientDisconnect:
+            return None
+        _keep_slashes(scope)
+        return await self._serve(scope, body, receive, stamped)
+
+    def _check_local(self, http: Request) -> None:
+        """Checking `Host` stops a site that has pointed its own name at this machine."""
+        if self._settings.authenticates:
+            return
+        host = http.headers.get("host", "")
+        name = host if host.endswith("]") or ":" not in host else host.rpartition(":")[0]
+        proxied = any(header in http.headers for header in ("forwarded", "x-forwarded-for", "x-forwarded-host"))
+        if proxied or not is_loopback(name) or not (http.client and is_loopback(http.client.host)):
+            raise Denied(
+                "bad_host",
+                "No authentication is configured, so this server answers only its own machine, at localhost and "
+                "through no proxy. Make a token with `gatepost token`, or set GATEPOST_OIDC_ISSUER.",
+            )
+
+    def _check_origin(self, http: Request) -> None:
+        """Browsers say where a request comes from, and a page cannot change that. Programs say nothing."""
+        headers = http.headers
+        if http.method in SAFE or (self._settings.authenticates and "authorization" in headers):
+            return
+        if "sec-fetch-site" in headers:
+            ours = headers["sec-fetch-site"] == "same-origin"
+        elif "origin" in headers:
+            ours = headers["origin"] == self._settings.url or headers["origin"].partition("://")[2] == headers.get(
+                "host"
+            )
+        else:
+            ours = not any(name.endswith("gatepost") for name in http.cookies)
+        if not ours:
+            raise Denied("cross_site", "The request did not come from this server's own pages, so nothing was done.")
+
+    async def _body(self, http: Request) -> bytes:
+        limit, body = self._settings.max_body_bytes, bytearray()
+        too_large = Denied("too_large", f"The body is over the limit of {limit:,} bytes.")
+        declared = http.headers.get("content-length", "")
+        if declared.isdecimal() and (len(declared) > 18 or int(declared) > limit):
+            raise too_large
+        try:
+            async with asyncio.timeout(BODY_SECONDS):
+                async for chunk in http.stream():
+                    body += chunk
+                    if len(body) > limit:
+                        raise too_large
+        except TimeoutError:
+            raise Denied("slow_body", f"The body did not arrive within {BODY_SECONDS} seconds.") from None
+        return bytes(body)
+
+    async def _serve(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+        """Streams are counted here, by their media type, so that no route can forget to."""
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+        holder: str | None = None
+        refused = False
+
+        async def replay() -> Message:
+            if unread:
+                return unread.pop()
+            return {"type": "http.disconnect"} if refused else await receive()
+
+        async def counted(message: Message) -> None:
+            nonlocal holder, refused
+            if message["type"] == "http.response.start" and _is_stream(message):
+                try:
+                    holder = self._open_stream(scope)
+                except Denied as denied:
+                    refused = True
+                    await problem_response(problem_of(denied))(scope, receive, send)
+            if not refused:
+                await send(message)
+
+        try:
+            await self._app(scope, replay, counted)
+        finally:
+            if holder is not None:
+                self._streams -= Counter([holder])
+
+    def _open_stream(self, scope: Scope) -> str:
+        caller, settings = scope.get("gatepost.caller"), self._settings
+        holder = caller.key if caller else ""
+        if self._streams[holder] >= settings.max_streams_per_caller or self._streams.total() >= settings.max_streams:
+            raise Denied(
+                "too_many_streams",
+                f"The limit is {settings.max_streams_per_caller} open streams for a caller, and "
+                f"{settings.max_streams} in all. Close one.",
+            )
+        self._streams[holder] += 1
+        return holder
+
+
+def _is_stream(start: Message) -> bool:
+    return MutableHeaders(scope=start).get("content-type", "").startswith("text/event-stream")
+
+
+def _escaped(segment: str) -> str:
+    return segment.replace("%", "%25").replace("/", "%2F")
+
+
+def _keep_slashes(scope: Scope) -> None:
+    """The server has decoded the path, which makes run `a/audit` look like the audit of run `a`."""
+    if (raw := scope.get("raw_path")) and not scope["path"].startswith("/a2a/"):
+        segments = raw.partition(b"?")[0].decode(errors="replace").split("/")
+        scope["path"] = "/".join(_escaped(unquote(segment)) for segment in segments)

@@ -1,0 +1,100 @@
+"""The server's settings."""
+
+from functools import cached_property
+from ipaddress import ip_address
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, field_validator, model_validator
+
+from gatepost.server.caller import Caller
+from gatepost.server.tokens import read_entries
+from gatepost.settings import Section
+
+SECRET_LENGTH = 32
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def check_private(url: str) -> str:
+    """Refuse an address at which credentials would cross a network in the clear."""
+    parsed = HttpUrl(url)
+    if parsed.scheme != "https" and not is_loopback(parsed.host or ""):
+        raise ValueError("must begin with https://, unless it is on this machine")
+    return url
+
+
+def _origin(url: str) -> str:
+    parsed = HttpUrl(url)
+    if parsed.path != "/" or parsed.query or parsed.fragment or parsed.username:
+        raise ValueError("must be a scheme and a host with no path, such as https://gatepost.example.com")
+    return str(parsed).rstrip("/")
+
+
+def _split(value: object) -> object:
+    return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
+
+
+class ServerSettings(Section):
+    """`url` is where people reach the server. `oidc_starters` and its like hold names and `group:<name>` entries."""
+
+    url: Annotated[str, AfterValidator(_origin)] | None = None
+    tokens: Annotated[str, Field(repr=False)] = ""
+    secret_key: SecretStr | None = None
+    session_hours: Annotated[float, Field(gt=0, le=24 * 30)] = 8
+
+    oidc_issuer: Annotated[str, AfterValidator(check_private)] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_audience: str | None = None
+    oidc_scope: str = "openid email profile"
+    oidc_name_claim: str = "email"
+    oidc_groups_claim: str = "groups"
+    oidc_starters: Names = ()
+    oidc_reviewers: Names = ("*",)
+    oidc_auditors: Names = ()
+
+    max_body_bytes: Annotated[int, Field(ge=1000)] = 1_000_000
+    requests_per_minute: Annotated[int, Field(ge=1)] = 3000
+    max_streams: Annotated[int, Field(ge=1)] = 500
+    max_streams_per_caller: Annotated[int, Field(ge=1)] = 50
+
+    @field_validator("tokens")
+    @classmethod
+    def _readable(cls, text: str) -> str:
+        read_entries(text)
+        return text
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if not self.oidc_issuer and (self.oidc_client_id or self.oidc_audience or self.oidc_client_secret):
+            raise ValueError("OpenID Connect needs GATEPOST_OIDC_ISSUER")
+        if self.oidc_issuer and not (self.oidc_client_id or self.oidc_audience):
+            raise ValueError("Set GATEPOST_OIDC_CLIENT_ID for sign-in, or GATEPOST_OIDC_AUDIENCE for bearer tokens")
+        if self.oidc_client_id and not self.url:
+            raise ValueError("Sign-in needs GATEPOST_URL, the address that the provider sends people back to")
+        if self.authenticates and len(self.secret_key or "") < SECRET_LENGTH:
+            raise ValueError(
+                f"Set GATEPOST_SECRET_KEY to {SECRET_LENGTH} or more random characters, the same on every replica. "
+                "It signs cookies; `openssl rand -hex 32` makes one"
+            )
+        return self
+
+    @cached_property
+    def token_owners(self) -> dict[str, Caller]:
+        return read_entries(self.tokens)
+
+    @property
+    def authenticates(self) -> bool:
+        return bool(self.tokens or self.oidc_issuer)
+
+    @property
+    def https(self) -> bool:
+        return (self.url or "").startswith("https:")

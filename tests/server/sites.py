@@ -1,0 +1,46 @@
+"""A server in the test's own event loop, and callers for it."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+import httpx
+import uvicorn
+
+from gatepost.server.settings import ServerSettings
+from gatepost.server.tokens import new_token
+
+SECRET = "a secret key that only these tests use"
+
+
+def settings_for(people=None, **options):
+    """Settings, and each person's token. `people` maps a name to scopes and groups: {"ana": ("review", "finance")}."""
+    made = {name: new_token(name, scopes.split(), groups) for name, (scopes, *groups) in (people or {}).items()}
+    entries = " ".join(entry for _, entry in made.values())
+    settings = ServerSettings(_env_file=None, tokens=entries, secret_key=SECRET, **options)
+    return settings, {name: token for name, (token, _) in made.items()}
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def calling(api, token=None, base_url="http://localhost", **options):
+    """An HTTP client with no socket. It reads a response whole, so an endless stream needs `listening`."""
+    headers = {**(bearer(token) if token else {}), **options.pop("headers", {})}
+    return httpx.AsyncClient(transport=httpx.ASGITransport(api), base_url=base_url, headers=headers, **options)
+
+
+@asynccontextmanager
+async def listening(api, port=0):
+    """Serve on a loopback port, and yield the URL."""
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        server = uvicorn.Server(uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=1))
+        serving = asyncio.create_task(server._serve([listener]))
+        while not server.started and not serving.done():
+            await asyncio.sleep(0.01)
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            await serving
