@@ -1,0 +1,131 @@
+"""What each button of a request's form does."""
+
+from gatepost.core.data import parse
+from gatepost.core.errors import Invalid, Refused
+from gatepost.core.request import Request
+from gatepost.core.signals import Code
+from gatepost.server.access import Access, Decision
+from gatepost.server.pages.difference import difference, edit_of
+from gatepost.server.pages.draft import Draft, Notice, answer_form, edit_form
+from gatepost.server.pages.fields import Field, Posted
+from gatepost.server.pages.wording import verdict
+
+_STALE = Notice(
+    "warn",
+    "Someone edited this request while you had it open",
+    "Nothing of yours counted. This is the request as it is now: look at it again.",
+)
+_MISTYPED = Notice("bad", "Nothing was sent", "Correct what is marked, and try again.")
+_UNCHANGED = Notice("info", "You have changed nothing", "Change a value, or cancel and approve it as it is.")
+
+
+class Press:
+    """One press of a button. `posted` is the form as the browser sent it."""
+
+    def __init__(self, access: Access, request: Request, posted: Posted) -> None:
+        self._access, self._request, self._posted = access, request, posted
+        self._button = self._text("do")
+        if not self._text("id") or not self._text("revision").isdecimal() or len(self._text("revision")) > 9:
+            raise Invalid("The form is not whole, so nothing was sent. Open the request again.")
+        self._revision = int(self._text("revision"))
+        self._draft = Draft(comment=self._text("comment"), typed=True)
+        if request.action is None:
+            self._draft.form = answer_form(request, posted)
+        elif self._text("step") in ("edit", "confirm"):
+            self._draft.step, self._draft.form = "edit", edit_form(request, posted)
+
+    async def decided(self) -> Request | None:
+        """The request once a vote has counted; None if there is a draft to show. `Queued` and outages are raised."""
+        try:
+            return await self._act()
+        except Refused as refused:
+            self._refused(refused)
+            return None
+
+    def shown_on(self, request: Request) -> Draft:
+        """The draft, unless it was made for a request that has since changed. Then only the comment is kept."""
+        if not request.status.open:
+            late = Notice("warn", "Too late: nothing of yours counted", f"{verdict(request)}.")
+            return Draft(notice=late)
+        if request.revision != self._revision:
+            return Draft(comment=self._draft.comment, notice=_STALE, typed=bool(self._draft.comment))
+        return self._draft
+
+    async def _act(self) -> Request | None:
+        match self._button:
+            case "approve" | "reject" as vote:
+                return await self._decide(vote)
+            case "send-edit":
+                return await self._decide("approve", edit=True)
+            case "answer":
+                return await self._answer()
+            case "claim" | "release" as hold:
+                await self._access.decide(self._request.id, hold, key=self._key)
+                self._draft.typed = bool(self._draft.comment or self._draft.form)
+            case "edit" if self._request.action is not None:
+                self._draft.step, self._draft.form = "edit", edit_form(self._request)
+            case "preview" if self._draft.form and self._draft.step == "edit":
+                self._preview(self._draft.form)
+        return None
+
+    async def _decide(self, decision: Decision, *, edit: bool = False) -> Request:
+        return await self._access.decide(
+            self._request.id,
+            decision,
+            comment=self._comment,
+            params=parse(self._text("edit"), "The edit") if edit else None,
+            revision=self._revision,
+            key=self._key,
+        )
+
+    async def _answer(self) -> Request | None:
+        request, form = self._request, self._draft.form
+        if form is None:
+            if self._comment is None:
+                self._draft.notice = Notice("bad", "Nothing was sent", "Write your answer in the box first.")
+                return None
+            return await self._access.answer(request.id, text=self._comment, revision=self._revision, key=self._key)
+        data = form.read()
+        if data is None:
+            form.error = "An answer cannot be empty."
+        if self._mistyped(form):
+            return None
+        text = "approve" if request.policy.quorum else None
+        return await self._access.answer(
+            request.id, text=text, data=data, comment=self._comment, revision=self._revision, key=self._key
+        )
+
+    def _preview(self, form: Field) -> None:
+        draft, before, after = self._draft, self._request.params, form.read()
+        if self._mistyped(form):
+            return
+        draft.changes = list(difference(before, after))
+        if not draft.changes:
+            draft.notice = _UNCHANGED
+            return
+        draft.step, draft.edit, draft.edited = "confirm", edit_of(before, after), after
+        draft.kept = [(each.name, text) for each in form.walk() for text in self._posted.get(each.name, ())]
+
+    def _mistyped(self, form: Field) -> bool:
+        if wrong := any(each.error for each in form.walk()):
+            self._draft.notice = _MISTYPED
+        return wrong
+
+    def _refused(self, refused: Refused) -> None:
+        form, errors = self._draft.form, refused.receipt.errors
+        if refused.code == Code.INVALID and errors and form:
+            form.blame(errors)
+            self._draft.notice = Notice("bad", "That was not accepted", _MISTYPED.text)
+        else:
+            self._draft.notice = Notice("bad", "That did not count", str(refused))
+
+    @property
+    def _key(self) -> str:
+        return f"{self._request.id} {self._text('id')} {self._button}"
+
+    @property
+    def _comment(self) -> str | None:
+        return self._draft.comment.strip() or None
+
+    def _text(self, name: str) -> str:
+        return next(iter(self._posted.get(name, ())), "").replace("\r\n", "\n")

@@ -1,0 +1,68 @@
+"""All that the page of one request shows."""
+
+from dataclasses import dataclass
+
+from gatepost.core.app import App
+from gatepost.core.data import Json, parse
+from gatepost.core.errors import Invalid
+from gatepost.core.outcome import Ending
+from gatepost.core.request import Request
+from gatepost.server.access import Access, Case
+from gatepost.server.pages import timeline
+from gatepost.server.pages.draft import Draft, answer_form
+from gatepost.server.pages.stance import Stance, stance
+
+
+@dataclass(frozen=True)
+class Detail:
+    case: Case
+    stance: Stance
+    draft: Draft
+    on_expiry: str
+
+    @property
+    def request(self) -> Request:
+        return self.case.request
+
+    @property
+    def edits(self) -> list[timeline.Edit]:
+        return list(timeline.edits(self.request, self.case.events))
+
+    @property
+    def sequel(self) -> list[timeline.Line]:
+        """The latest word of the approved action."""
+        return list(timeline.lines([event for event in self.case.events if event.kind.startswith("action.")][-1:]))
+
+    @property
+    def only_prefills(self) -> bool:
+        """Whether the form shows all of a question's `params` already."""
+        form = answer_form(self.request)
+        return form is not None and form.original == self.request.params
+
+    @property
+    def answer(self) -> Json:
+        said = next((event.text for event in self.case.events if event.kind == "request.answered"), None)
+        # The trail has a comment in the answer's place.
+        if said is None or said == self.request.votes[-1].comment:
+            return None
+        try:
+            return parse(said, "The answer") if self.request.form else said
+        except Invalid:
+            return said
+
+
+def detail_of(case: Case, access: Access, app: App | None, draft: Draft | None = None) -> Detail:
+    may = stance(case.request, access)
+    draft = draft or Draft(form=answer_form(case.request) if may.approve else None)
+    return Detail(case, may, draft, _on_expiry(case.request, app))
+
+
+def _on_expiry(request: Request, app: App | None) -> str:
+    """Said only where the graph leaves no doubt: conditions and subgraphs are for the run to work out."""
+    blueprint = app.blueprints.get(request.graph) if app else None
+    if blueprint is None or request.node not in blueprint.nodes or "/" in request.node:
+        return ""
+    edges = [edge for edge in blueprint.edges[request.node] if Ending.EXPIRED in edge.on]
+    if not edges:
+        return "The run then ends."
+    return "" if edges[0].when else f"The run then goes on with {', '.join(edges[0].targets)}."

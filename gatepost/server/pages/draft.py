@@ -1,0 +1,60 @@
+"""A decision that is being put together: what was typed, how far it has got, and what stands in its way."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import dataclass, field
+from typing import Literal
+
+from gatepost.core.data import Json
+from gatepost.core.request import Request
+from gatepost.server.pages.difference import Change
+from gatepost.server.pages.fields import ABSENT, Field, Posted, build
+from gatepost.server.pages.schemas import schema_like
+
+Step = Literal["view", "edit", "confirm"]
+
+
+@dataclass(frozen=True)
+class Notice:
+    tone: str
+    title: str
+    text: str
+
+
+@dataclass
+class Draft:
+    """At the step `confirm`, `edit` is what will be sent, and `kept` is the form, for going back to it.
+
+    `id` is new for each page that is served, so a button that is pressed twice counts once.
+    """
+
+    step: Step = "view"
+    comment: str = ""
+    form: Field | None = None
+    notice: Notice | None = None
+    typed: bool = False
+    edit: Json = None
+    edited: Json = None
+    changes: list[Change] = field(default_factory=list)
+    kept: list[tuple[str, str]] = field(default_factory=list)
+    id: str = field(default_factory=lambda: secrets.token_urlsafe(12))
+
+
+def answer_form(request: Request, posted: Posted | None = None) -> Field | None:
+    """A typed question's form. The question's `params` fill in what they can."""
+    if request.action is not None or request.form is None:
+        return None
+    form = build(request.form, ABSENT, label="Answer")
+    keys, given = {child.key for child in form.children}, request.params
+    if isinstance(given, dict):
+        start = {key: value for key, value in given.items() if key in keys} if "properties" in request.form else ABSENT
+    else:
+        start = ABSENT if given is None or not form.takes(given) else given
+    return build(request.form, start, posted, label="Answer")
+
+
+def edit_form(request: Request, posted: Posted | None = None) -> Field:
+    editable = request.policy.editable
+    only = None if editable is True else editable or []
+    return build(request.form or schema_like(request.params), request.params, posted, label="Parameters", only=only)

@@ -1,0 +1,78 @@
+"""A run's graph as a picture, with where the run has been and where it is."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gatepost.core.blueprint import Blueprint, scope_of
+from gatepost.core.errors import clip
+from gatepost.core.events import Event
+from gatepost.core.graph import Edge
+from gatepost.core.outcome import Ending
+from gatepost.core.run import Run
+from gatepost.server.pages.layout import Layout, Link, lay_out
+
+MOST_NODES = 150
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """`states` says of each node: `ahead`, `visited`, `current` or `failed`. Unless `whole`, it is the path taken."""
+
+    layout: Layout
+    captions: dict[str, str]
+    states: dict[str, str]
+    whole: bool
+
+
+def draw(run: Run, events: Sequence[Event], blueprint: Blueprint | None) -> Drawing | None:
+    """None if there is nothing to draw, or too much."""
+    steps = [event for event in events if event.node and event.kind in ("node.finished", "node.failed")]
+    states = {str(step.node): "failed" if step.kind == "node.failed" else "visited" for step in steps}
+    states |= dict.fromkeys(run.next, "current")
+    # After a deploy, the graph may lack nodes that this run has seen.
+    whole = blueprint is not None and states.keys() <= blueprint.nodes.keys() and len(blueprint.nodes) <= MOST_NODES
+    if blueprint and whole:
+        states, links = dict.fromkeys(blueprint.nodes, "ahead") | states, _declared(blueprint)
+    else:
+        path = [*(str(step.node) for step in steps), *run.next]
+        links = [Link(one, other) for one, other in dict.fromkeys(pairwise(path)) if one != other]
+    if not 0 < len(states) <= MOST_NODES or len(links) > 4 * MOST_NODES:
+        return None
+    captions = {name: clip(name, 32) for name in states}
+    return Drawing(lay_out(captions, links), captions, states, whole)
+
+
+def _declared(blueprint: Blueprint) -> list[Link]:
+    labels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for name, edges in blueprint.edges.items():
+        for edge in edges:
+            for source in _exits(blueprint, name):
+                for target in edge.targets:
+                    labels[source, blueprint.target(target).node][_label(edge)] = None
+    return [
+        Link(*ends, clip(" or ".join(text or "done" for text in texts), 32) if any(texts) else "")
+        for ends, texts in labels.items()
+    ]
+
+
+def _exits(blueprint: Blueprint, name: str) -> Iterator[str]:
+    """The node itself, or the nodes at which a subgraph can end."""
+    if name in blueprint.nodes:
+        yield name
+        return
+    inside = {inner: edges for inner, edges in blueprint.edges.items() if scope_of(inner) == name}
+    last = [inner for inner, edges in inside.items() if all(e.when or Ending.DONE not in e.on for e in edges)]
+    for inner in last or inside:
+        yield from _exits(blueprint, inner)
+
+
+def _label(edge: Edge) -> str:
+    parts = [] if edge.on == {Ending.DONE} else [", ".join(sorted(edge.on))]
+    if edge.when:
+        name = getattr(edge.when, "__name__", "")
+        parts.append(f"if {name}" if name.isidentifier() else "if …")
+    if edge.each:
+        parts.append(f"each of {edge.each}")
+    return " ".join(parts)

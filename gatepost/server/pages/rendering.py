@@ -1,0 +1,69 @@
+"""The templates, what they may call, and the files that they link to."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.requests import HTTPConnection
+from starlette.responses import HTMLResponse
+
+from gatepost.core import limits, names
+from gatepost.core.data import digest
+from gatepost.core.errors import clip
+from gatepost.core.request import deciders
+from gatepost.server.pages import links, visible, wording
+from gatepost.server.pages.fields import ABSENT, MOST_ROWS
+
+STATIC = Path(__file__).with_name("static")
+_VERSIONS = {file.name: digest(file.read_bytes()) for file in STATIC.iterdir()}
+
+
+def _printed(value: object) -> object:
+    """Whatever a template prints is made safe to read, as well as escaped, unless it is markup already."""
+    return visible.prose(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_printed,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.tests["absent"] = lambda value: value is ABSENT
+_templates.filters |= {
+    "clip": clip,
+    "exact": visible.exact,
+    "json": visible.as_json,
+    "clock": wording.clock,
+    "counted": wording.counted,
+    "deciders": deciders,
+    "from_now": wording.from_now,
+    "gist": wording.gist,
+    "graph_name": wording.graph_name,
+    "headline": wording.headline,
+    "hint": wording.hint,
+    "people": wording.people,
+    "seconds_until": wording.seconds_until,
+    "unsigned": wording.unsigned,
+    "verdict": wording.verdict,
+}
+_templates.globals |= {
+    "asset": lambda name: f"/static/{name}?v={_VERSIONS[name]}",
+    "link": links.link,
+    "request_link": links.request_link,
+    "run_link": links.run_link,
+    "zip": zip,
+    "approval": names.APPROVAL,
+    "comment_length": limits.COMMENT_LENGTH,
+    "most_rows": MOST_ROWS,
+}
+
+
+def render(http: HTTPConnection, template: str, status: int = 200, /, **context: object) -> HTMLResponse:
+    """`watch` is the address that keeps the page current. With `reload`, the page goes there once it answers."""
+    frame = {"caller": http.scope.get("gatepost.caller"), "section": None, "watch": None, "reload": False}
+    page = _templates.get_template(template).render(frame | context)
+    return HTMLResponse(page.encode(errors="backslashreplace"), status)

@@ -1,0 +1,183 @@
+"""The pages' routes. No GET changes anything, so a link is safe for a mail scanner to open."""
+
+from collections import defaultdict
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, Query
+from fastapi import Request as Http
+from starlette.responses import RedirectResponse, Response
+from starlette.staticfiles import StaticFiles
+
+from gatepost.core.errors import GatepostError, NotFound, Queued, TimedOut, Unavailable
+from gatepost.core.run import RunStatus
+from gatepost.server import guard  # noqa: F401  (it registers the `id` convertor)
+from gatepost.server.access import Access, Case
+from gatepost.server.pages import timeline
+from gatepost.server.pages.deciding import Press
+from gatepost.server.pages.detail import detail_of
+from gatepost.server.pages.draft import Draft, Notice
+from gatepost.server.pages.drawing import draw
+from gatepost.server.pages.links import PageSettings, link, request_link, run_link, temporal_link
+from gatepost.server.pages.queue import Filters, Queue, read_queue
+from gatepost.server.pages.rendering import STATIC, render
+from gatepost.server.paging import first
+from gatepost.server.problems import Denied, Problem
+from gatepost.server.signin import SignIn
+from gatepost.server.site import Granted, Site, site_of
+from gatepost.temporal.client import Client
+
+ROWS = 50
+EVENTS = 200
+
+_QUEUED = Notice(
+    "info",
+    "Queued: stored, but not judged yet",
+    "No worker is running. What you sent is safe, and is judged as of now once a worker is back. Until then it has "
+    "not counted. Checking again never sends it twice.",
+)
+_UNSURE = Notice(
+    "bad",
+    "Cannot reach the server",
+    "What you sent may not have arrived. It is kept on this page, and trying again never makes it count twice.",
+)
+_UNREACHABLE = Notice(
+    "bad",
+    "Cannot reach the server",
+    "Requests may be waiting, but they cannot be read just now. This page keeps trying.",
+)
+_TITLES = {403: "This is not open to you", 404: "Not found", 429: "Too many requests"}
+
+router = APIRouter(include_in_schema=False)
+
+
+def _named(access: Granted) -> Access:
+    if access.caller.name is None:
+        raise Denied("unauthenticated", "Choose a name at /sign-in first.")
+    return access
+
+
+Person = Annotated[Access, Depends(_named)]
+Number = Annotated[int, Query(ge=0, le=10**9)]
+
+
+def mount(api: FastAPI, site: Site) -> None:
+    api.state.page_settings = PageSettings.load()
+    api.include_router(router)
+    api.mount("/static", StaticFiles(directory=STATIC))
+
+
+def sign_in_page(http: Http, form: SignIn) -> Response:
+    return render(http, "sign-in.html", form.status, form=form, caller=None)
+
+
+def error_page(http: Http, problem: Problem) -> Response:
+    if problem.status == 503 and http.method == "GET":
+        here = http.scope["raw_path"].decode("latin-1") + (f"?{http.url.query}" if http.url.query else "")
+        return render(http, "problem.html", 503, notice=_UNREACHABLE, cause=problem.detail, watch=here, reload=True)
+    notice = Notice("warn", _TITLES.get(problem.status, "That did not work"), problem.detail)
+    return render(http, "problem.html", problem.status, notice=notice)
+
+
+@router.get("/")
+async def inbox(http: Http, access: Person, page: Number = 0) -> Response:
+    queue, case = await read_queue(access, Filters.of(http.query_params), page), None
+    if queue.entries:
+        # The listing may be behind: the run may have been deleted, or its reviewers changed.
+        with suppress(NotFound, Denied):
+            case = await access.case(queue.entries[0].id)
+    return await _inbox(http, access, queue, case, opened=False)
+
+
+@router.get("/requests/{request_id:id}")
+async def request_page(http: Http, access: Person, request_id: str, page: Number = 0) -> Response:
+    case = await access.case(request_id)
+    return await _inbox(http, access, await read_queue(access, Filters.of(http.query_params), page, case.request), case)
+
+
+@router.post("/requests/{request_id:id}")
+async def press_button(http: Http, access: Person, request_id: str) -> Response:
+    sent = [(name, text) for name, text in (await http.form()).multi_items() if isinstance(text, str)]
+    try:
+        return await _pressed(http, access, request_id, sent)
+    except Queued:
+        return render(http, "problem.html", 202, notice=_QUEUED, again=sent)
+    except (Unavailable, TimedOut) as error:
+        return render(http, "problem.html", 503, notice=_UNSURE, cause=str(error), again=sent)
+
+
+@router.get("/settled")
+async def settled(http: Http, access: Person) -> Response:
+    return render(http, "settled.html", requests=(await access.settled())[: 4 * ROWS])
+
+
+@router.get("/runs")
+async def runs(
+    http: Http, access: Person, graph: str = "", status: str = "", page: Annotated[int, Query(ge=1, le=200)] = 1
+) -> Response:
+    query, app = {"graph": graph.strip(), "status": status}, site_of(http).app
+    found = await first(access.runs(graph=query["graph"] or None, status=status or None), page * ROWS + 1)
+    return render(
+        http,
+        "runs.html",
+        runs=found[(page - 1) * ROWS : page * ROWS],
+        more=len(found) > page * ROWS,
+        page=page,
+        query=query,
+        statuses=list(RunStatus),
+        graphs=list(app.blueprints) if app else [],
+        watch=link("/runs", query) if page == 1 else None,
+    )
+
+
+@router.get("/runs/{run_id:id}")
+async def run_page(http: Http, access: Person, run_id: str, before: Number = 0) -> Response:
+    site, ui = site_of(http), http.app.state.page_settings.temporal_ui
+    run, events = await access.run(run_id), await access.audit(run_id)
+    told = [event for event in events if not before or event.seq < before]
+    client = site.client
+    return render(
+        http,
+        "run.html",
+        run=run,
+        drawing=draw(run, events, site.app.blueprints.get(run.graph) if site.app else None),
+        lines=list(timeline.lines(told[-EVENTS:])),
+        earlier=told[-EVENTS].seq if len(told) > EVENTS else None,
+        later=len(told) < len(events),
+        temporal=temporal_link(ui, client.temporal.namespace, run) if ui and isinstance(client, Client) else None,
+        watch=None if run.status.ended else run_link(run_id, before=before),
+    )
+
+
+async def _pressed(http: Http, access: Access, request_id: str, sent: list[tuple[str, str]]) -> Response:
+    posted, filters = defaultdict(list), Filters.of(http.query_params)
+    for name, text in sent:
+        posted[name].append(text)
+    press = Press(access, await access.request(request_id), posted)
+    if (decided := await press.decided()) is None:
+        case = await access.case(request_id)
+        queue = await read_queue(access, filters, around=case.request)
+        return await _inbox(http, access, queue, case, press.shown_on(case.request))
+    following = None
+    with suppress(GatepostError):  # the vote has counted, whatever the listing says
+        following = (await read_queue(access, filters)).after(decided)
+    query = {**filters.query, "done": request_id}
+    return RedirectResponse(link("/", query) if following is None else request_link(following.id, query), 303)
+
+
+async def _inbox(
+    http: Http, access: Access, queue: Queue, case: Case | None, draft: Draft | None = None, *, opened: bool = True
+) -> Response:
+    done, query = None, {**queue.filters.query, "page": queue.page}
+    if done_id := http.query_params.get("done"):
+        with suppress(NotFound, Denied):
+            done = await access.request(done_id)
+    return render(
+        http,
+        "inbox.html",
+        queue=queue,
+        detail=case and detail_of(case, access, site_of(http).app, draft),
+        opened=opened,
+        done=done,
+        watch=request_link(case.request.id, query) if case else link("/", query),
+    )

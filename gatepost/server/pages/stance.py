@@ -1,0 +1,35 @@
+"""Which buttons one person gets on one request. This only spares them a refusal: the run decides."""
+
+from dataclasses import dataclass
+
+from gatepost.core import names
+from gatepost.core.request import Request, has_voted
+from gatepost.server.access import Access
+
+
+@dataclass(frozen=True)
+class Stance:
+    """`why_not` says why they cannot approve or answer."""
+
+    why_not: str | None = None
+    approve: bool = False
+    reject: bool = False
+    edit: bool = False
+    claim: bool = False
+    release: bool = False
+
+
+def stance(request: Request, access: Access) -> Stance:
+    if not request.status.open:
+        return Stance()
+    if not access.may_decide(request):
+        if access.reviews(request):
+            return Stance("You started this run, so someone else must approve it. You can reject it.", reject=True)
+        return Stance("You are not among the reviewers of this request.")
+    holds = names.same(request.claimed_by, access.caller.name)
+    if request.claimed_by and not holds:
+        return Stance(f"{request.claimed_by} has claimed this. Until the claim ends, you can only reject.", reject=True)
+    edit = request.action is not None and bool(request.policy.editable) and bool(request.params)
+    if has_voted(request, access.caller.name):
+        return Stance("You have approved this. It now needs someone else.", reject=True, edit=edit, release=holds)
+    return Stance(approve=True, reject=True, edit=edit, claim=not holds, release=holds)

@@ -1,0 +1,105 @@
+"""Times, counts and requests in the words that a reviewer reads."""
+
+from datetime import UTC, datetime
+from itertools import islice
+
+from gatepost.core import names
+from gatepost.core.data import Json
+from gatepost.core.errors import clip
+from gatepost.core.request import Request, RequestStatus, deciders
+from gatepost.server.pages.fields import Field
+from gatepost.server.pages.schemas import Kind
+from gatepost.server.pages.visible import as_json
+
+_BOUNDS = {
+    "minimum": "at least {}",
+    "exclusiveMinimum": "above {}",
+    "maximum": "at most {}",
+    "exclusiveMaximum": "below {}",
+    "maxLength": "at most {} characters",
+}
+_FORMATS = {
+    "date-time": "As in 2030-01-31T14:30:00+01:00.",
+    "time": "As in 14:30.",
+    "duration": "As in PT90M or P2D.",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clock(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def seconds_until(time: datetime) -> float:
+    return (time - datetime.now(UTC)).total_seconds()
+
+
+def from_now(time: datetime) -> str:
+    """Rounded down, so that a deadline never seems further off than it is."""
+    seconds = seconds_until(time)
+    hours, minutes = divmod(int(abs(seconds)) // 60, 60)
+    if hours >= 48:
+        span = f"{hours // 24} days"
+    elif hours:
+        span = f"{hours} h {minutes} min" if minutes and hours < 6 else f"{hours} h"
+    elif minutes:
+        span = f"{minutes} min"
+    else:
+        return "in under a minute" if seconds > 0 else "just now"
+    return f"in {span}" if seconds > 0 else f"{span} ago"
+
+
+def graph_name(graph: str) -> str:
+    return "direct approval" if graph == names.APPROVAL else graph
+
+
+def headline(request: Request) -> str:
+    return request.action or clip(request.reason.strip().partition("\n")[0], 160) or "A question"
+
+
+def gist(request: Request) -> str:
+    """Enough to tell a request from its neighbours in the queue."""
+    if request.action is None or not request.params:
+        return request.prompt if request.prompt != request.reason else ""
+    values = islice(request.params.values(), 4) if isinstance(request.params, dict) else [request.params]
+    return " · ".join(clip(each if isinstance(each, str) else as_json(each, None), 60) for each in values)
+
+
+def verdict(request: Request) -> str:
+    """How a settled request ended."""
+    if request.status is RequestStatus.EXPIRED:
+        return "Expired before it was decided"
+    if request.status is RequestStatus.CANCELLED:
+        return "Cancelled: its run ended or was reset"
+    who = deciders(request)
+    return f"{request.status.capitalize()} by {who}" if who else request.status.capitalize()
+
+
+def people(entries: list[str]) -> str:
+    return ", ".join(entry if (group := names.group_of(entry)) is None else f"anyone in {group}" for entry in entries)
+
+
+def hint(field: Field) -> str:
+    bounds = ", ".join(text.format(limit) for key, text in _BOUNDS.items() if (limit := _limit(field, key)) is not None)
+    description = str(field.shape.schema.get("description") or "").strip()
+    parts = [
+        description + "." if description[-1:].isalnum() else description,
+        bounds and f"{bounds.capitalize()}.",
+        "Written as JSON." if field.kind is Kind.JSON else _FORMATS.get(field.shape.schema.get("format", "")),
+    ]
+    return " ".join(filter(None, parts))
+
+
+def unsigned(field: Field) -> bool:
+    """A phone's number pad has no minus sign, so it suits only what cannot be negative."""
+    limits = (_limit(field, key) for key in ("minimum", "exclusiveMinimum"))
+    return any(isinstance(limit, int | float) and limit >= 0 for limit in limits)
+
+
+def _limit(field: Field, key: str) -> Json:
+    schema = field.shape.schema
+    limit = (schema["anyOf"][0] if field.kind is Kind.DECIMAL else schema).get(key)
+    return int(limit) if isinstance(limit, float) and limit.is_integer() else limit
