@@ -7,26 +7,51 @@ from temporalio.common import RawValue, SearchAttributeKey
 
 from gatepost.core.data import dump
 from gatepost.core.errors import clip
-from gatepost.core.request import title
+from gatepost.core.request import Request, title
 from gatepost.core.run import RunStatus
 from gatepost.core.scheduler import Scheduler
 from gatepost.temporal.payloads import raw
 from gatepost.temporal.visibility import INBOX, REQUESTS, STARTER, STATUS, WAITING_FOR, memo_of, starter
 
 SUMMARY_BYTES = 190
+DETAIL_BYTES = 600
+DESCRIBED = 3
 
 
 def literal(text: str) -> str:
-    """One short line that the Temporal UI, which reads summaries as Markdown, shows as it is."""
-    line = " ".join("".join(char if char.isprintable() else " " for char in text[:400]).split())
-    if re.search(r"[\\`*\[\]<>&|#]|://|www\.|(?<!\w)_|~.*~", line):
-        return f"`{_fit(line.replace('`', chr(39)))}`"
-    return _fit(line)
+    """One short line that stays text for a reader of summaries, which Temporal defines as Markdown."""
+    line = _line(text, SUMMARY_BYTES)
+    return _code(line) if re.search(r"[\\`*\[\]<>&|#]|://|www\.|(?<!\w)_|~.*~", line) else line
 
 
-def _fit(line: str) -> str:
+def _line(text: str, limit: int) -> str:
+    line = " ".join("".join(char if char.isprintable() else " " for char in text[: 2 * limit]).split())
     whole = line.encode()
-    return line if len(whole) <= SUMMARY_BYTES else whole[: SUMMARY_BYTES - 3].decode(errors="ignore") + "…"
+    return line if len(whole) <= limit else whole[: limit - 3].decode(errors="ignore") + "…"
+
+
+def _code(text: str) -> str:
+    return f"`{_line(text, DETAIL_BYTES).replace('`', chr(39))}`"
+
+
+def _standing(request: Request) -> str:
+    """What is waited for, and how far a review of several has come."""
+    quorum = request.policy.quorum or 1
+    return clip(title(request), 200) + (f" ({len(request.votes)} of {quorum})" if quorum > 1 else "")
+
+
+def _details(request: Request) -> str:
+    """A Markdown list, with every value in a code span."""
+    facts = {
+        "Request": request.id,
+        "Parameters": None if request.params is None else dump(request.params).decode(),
+        "Revision": str(request.revision) if request.revision > 1 else None,
+        "Reviewers": ", ".join(request.policy.reviewers or []),
+        "Approved by": ", ".join(vote.by or "somebody" for vote in request.votes),
+        "Claimed by": request.claimed_by,
+        "Expires": request.deadline and f"{request.deadline:%Y-%m-%d %H:%M:%S} UTC",
+    }
+    return "\n".join(f"- {label}: {_code(value)}" for label, value in facts.items() if value)
 
 
 class Display:
@@ -76,14 +101,16 @@ class Display:
         return [*self._run.desk.requests], self._waiting_for()
 
     def _waiting_for(self) -> str | None:
+        return "; ".join([*map(_standing, self._run.desk.requests[:DESCRIBED]), *self._other_waits()]) or None
+
+    def _other_waits(self) -> list[str]:
         run = self._run
-        waits = [clip(title(request), 200) for request in run.desk.requests[:3]]
-        waits += [f"{len(run.desk.reviews) - 3} more"] if len(run.desk.reviews) > 3 else []
+        waits = [f"{more} more"] if (more := len(run.desk.reviews) - DESCRIBED) > 0 else []
         waits += [f"a deploy: {clip(reason, 300)}"] if (reason := run.agenda.stall_reason) else []
         waits += ["the next message"] if any(job.stage == "listen" for job in run.agenda.jobs.values()) else []
-        return "; ".join(waits) or None
+        return waits
 
     def _describe(self) -> None:
-        waiting_for = self._waiting_for()
-        ids = "".join(f"\n\n{literal(request.id)}" for request in self._run.desk.requests[:3])
-        workflow.set_current_details(f"Waiting for {literal(waiting_for)}{ids}" if waiting_for else "")
+        parts = [f"{_code(_standing(each))}\n\n{_details(each)}" for each in self._run.desk.requests[:DESCRIBED]]
+        parts += map(_code, self._other_waits())
+        workflow.set_current_details("\n\n".join(f"Waiting for {part}" for part in parts))
