@@ -51,7 +51,7 @@ class Action(Generic[P, R]):
 
     def __init__(self, fn: Callable[..., R], options: _Options) -> None:
         self.fn = fn
-        self.name = options.name or fn.__name__
+        self.name = _name(fn, options.name)
         self.description = inspect.getdoc(fn) or ""
         self.risk = options.risk
         self.timeout = options.timeout
@@ -85,7 +85,10 @@ class Action(Generic[P, R]):
             raise Invalid(f"The parameters of {self.name} are not valid: {describe(error)}") from None
 
     def policy(self, fn: F) -> F:
-        """Decorate a function that takes parameters by name and returns a `Policy`, or None for the risk's own."""
+        """Decorate a function that takes parameters by name and returns a `Policy`, or None to add nothing.
+
+        Fields that it leaves unset come from the action's `policy=`, and then from the app's.
+        """
         wanted = [p for p in inspect.signature(fn).parameters.values() if p.kind is not p.VAR_KEYWORD]
         for unknown in (p.name for p in wanted if p.name not in self._model.model_fields and p.default is p.empty):
             raise GraphError(
@@ -121,9 +124,20 @@ class Action(Generic[P, R]):
             if getattr(again, name) != value and self._model.model_fields[name].annotation is not Any:
                 raise Invalid(
                     f"Parameter {name!r} of {self.name} changes when it is stored as JSON and read again, so a "
-                    "reviewer would not see the value that is used. Take secrets from ctx.deps."
+                    "reviewer would not see the value that is used. Give it an exact type; take secrets from ctx.deps."
                 )
         return params
+
+
+def _name(fn: object, given: str | None) -> str:
+    if isinstance(fn, Action) or not callable(fn):
+        raise GraphError(f"@action takes a function, not {fn!r}. Name its options, as in @action(risk=Risk.HIGH).")
+    name = given or getattr(fn, "__name__", None)
+    if not name or not inspect.isroutine(fn):
+        raise GraphError(f"@action takes a function or a method, not {fn!r}. Wrap it in one.")
+    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise GraphError(f"Action {name} is a generator, so calling it would do nothing. Return its result instead.")
+    return name
 
 
 def _ordered(value: object, what: str) -> object:
@@ -212,5 +226,7 @@ def action(
         raise GraphError(f"There is no risk {risk!r}. {suggest(str(risk), Risk)}") from None
     if policy is not None and not isinstance(policy, Policy):
         raise GraphError("policy= takes a Policy. To compute one, decorate a function with @<action>.policy.")
+    if not isinstance(idempotent, bool):
+        raise GraphError(f"idempotent= takes True or False, not {idempotent!r}.")
     options = _Options(level, policy, name, None if timeout is None else duration(timeout), idempotent)
     return options if fn is None else Action(fn, options)

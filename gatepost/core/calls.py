@@ -10,7 +10,7 @@ from gatepost.core.data import Json, canonical, digest
 from gatepost.core.errors import Invalid
 from gatepost.core.moves import Settled
 from gatepost.core.outcome import Ending, Outcome
-from gatepost.core.policy import Policy, check_feasible
+from gatepost.core.policy import Policy, Risk, check_feasible, for_action
 from gatepost.core.request import Request, RequestStatus, deciders
 from gatepost.core.snapshot import Job
 from gatepost.core.steps import Proposal, Propose, Retry
@@ -160,13 +160,21 @@ class Calls:
     def confirmed(self, job: Job, request: Request, answer: Json) -> None:
         call = _call(job)
         if answer is None:
-            why = "nobody answered in time" if request.status is RequestStatus.EXPIRED else "nobody could say"
-            self._settle(job, Ending.FAILED, unknown=True, error=f"The outcome of {call.action} is unknown: {why}.")
+            expired = request.status is RequestStatus.EXPIRED
+            self.give_up(job, "nobody answered in time." if expired else "nobody could say.")
         elif answer["happened"]:
-            self._settle(job, Ending.DONE)
+            self._settle(job, Ending.DONE, note=f"{deciders(request) or 'A person'} confirmed that it happened.")
         else:
-            job.call = call.model_copy(update={"policy": call.policy or call.fallback.but(quorum=1)})
+            proposed = self._propose(job).calls[job.index or 0]
+            if job.request_id is None and canonical(call.params) != canonical(proposed.params):
+                call = proposed  # a retry has the edited parameters, but not the stricter policy that came with them
+            policy = call.policy or for_action(Risk.MEDIUM, None, call.fallback)
+            job.call = call.model_copy(update={"policy": policy})
             self.review(job)
+
+    def give_up(self, job: Job, why: str) -> None:
+        """Fail a call that may have happened. A retry asks about it before anything else."""
+        self._settle(job, Ending.FAILED, unknown=True, error=f"The outcome of {_call(job).action} is unknown: {why}")
 
     def ask_again(self, job: Job) -> None:
         """After a reset: nothing that was open or approved before it counts."""
@@ -192,12 +200,7 @@ class Calls:
     def _lost(self, job: Job, why: str) -> None:
         self._event("action.unknown", job, text=why)
         if self._run.stopping:
-            self._settle(
-                job,
-                Ending.FAILED,
-                unknown=True,
-                error=f"The outcome of {_call(job).action} is unknown: {why}",
-            )
+            self.give_up(job, why)
         else:
             self._confirm(job)
 
@@ -219,7 +222,9 @@ class Calls:
             policy=(call.policy or call.fallback).but(quorum=None, editable=None),
         )
 
-    def _settle(self, job: Job, status: Ending, *, unknown: bool = False, **facts: Json) -> None:
+    def _settle(
+        self, job: Job, status: Ending, *, unknown: bool = False, note: str | None = None, **facts: Json
+    ) -> None:
         run, call = self._run, _call(job)
         outcome = Outcome(
             id=call.id or f"{run.key(self._branch(job))}-{job.index}",
@@ -231,7 +236,7 @@ class Calls:
             **facts,
         )
         if status in (Ending.DONE, Ending.FAILED):
-            self._event(f"action.{status}", job, outcome=outcome, text=outcome.error)
+            self._event(f"action.{status}", job, outcome=outcome, text=outcome.error or note)
         run.agenda.drop(job)
         settled = Settled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome, unknown=unknown)
         run.make(settled, f"the result of action {call.action!r}")

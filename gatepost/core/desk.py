@@ -15,7 +15,9 @@ from gatepost.core.signals import Code, Decision, Receipt, Refusal, Signal, rece
 from gatepost.core.tasks import Checked
 
 CARRIED_BYTES = 200_000
-"""How much of the newest receipts, and again of the newest settled requests, a rollover carries."""
+"""How much of the newest accepted receipts, and again of the newest settled requests, a rollover carries."""
+CARRIED_REFUSAL_BYTES = 40_000
+"""Refusals are counted apart, so that a flood of them cannot push out what was accepted."""
 
 
 class Closed(Record):
@@ -45,8 +47,10 @@ class Files(Record):
 
     @classmethod
     def newest(cls, reviews: Iterable[Review], closed: Iterable[Closed], receipts: Iterable[Receipt]) -> Files:
-        accepted = (receipt for receipt in receipts if receipt.accepted)
-        return cls(reviews=tuple(reviews), closed=_newest(closed), receipts=_newest(accepted))
+        named = [receipt for receipt in receipts if receipt.id]
+        refused = _newest((each for each in named if not each.accepted), CARRIED_REFUSAL_BYTES)
+        accepted = _newest(each for each in named if each.accepted)
+        return cls(reviews=tuple(reviews), closed=_newest(closed), receipts=refused + accepted)
 
 
 def unknown_request(run_id: str, request_id: str) -> Refusal:
@@ -105,21 +109,23 @@ class Desk:
         if earlier and earlier.answers(signal):
             self._journal.judged(0)
         elif earlier and earlier.accepted:
-            self.refuse(
-                signal,
-                Refusal(Code.INVALID, f"The id {signal.id!r} was used for another signal. Use a new one."),
-            )
+            refusal = Refusal(Code.INVALID, f"The id {signal.id!r} was used for another signal. Use a new one.")
+            self.refuse(signal, refusal, signal.request_id if isinstance(signal, Decision) else None)
         else:
             return False
         return True
 
-    def find(self, decision: Decision) -> Review | None:
-        """The open request that a decision is for. If there is none, the decision is refused."""
-        named = decision.request_id
-        if named is None and (question := sole_question(self.requests)) is not None:
+    def meant(self, decision: Decision) -> Review | None:
+        """The open request that a decision is for."""
+        if decision.request_id is None and (question := sole_question(self.requests)) is not None:
             return self.reviews[question.id]
-        if named in self.reviews:
-            return self.reviews[named]
+        return self.reviews.get(decision.request_id or "")
+
+    def find(self, decision: Decision) -> Review | None:
+        """As `meant`, but if there is none, the decision is refused."""
+        if review := self.meant(decision):
+            return review
+        named = decision.request_id
         if named is None:
             self.refuse(decision, _unnamed(list(self.reviews)))
         elif closed := self._closed.get(named):
@@ -155,13 +161,14 @@ class Desk:
 
     def refuse(self, signal: Signal, refusal: Refusal, request_id: str | None = None) -> None:
         facts: dict[str, Json] = {"request_id": request_id, "seq": self._journal.seq + 1}
+        tried: dict[str, Json] = {}
         if request_id in self.reviews:
-            facts["status"] = self.reviews[request_id].request.status
+            request = self.reviews[request_id].request
+            facts["status"], tried = request.status, {"node": request.node, "action": request.action}
         elif closed := self._closed.get(request_id or ""):
             facts |= {"status": closed.status, "settled_by": closed.by}
-        tried: dict[str, Json] = {}
         if isinstance(signal, Decision):
-            tried = {"groups": signal.groups, "revision": signal.revision, "attempt": _attempt(signal)}
+            tried |= {"groups": signal.groups, "revision": signal.revision, "attempt": _attempt(signal)}
         self._journal.event(
             "signal.refused",
             signal,
@@ -205,7 +212,7 @@ def _unnamed(open: list[str]) -> Refusal:
     return Refusal(Code.AMBIGUOUS, f"{why}, so the decision must give a request_id: {', '.join(open[:5])}.")
 
 
-def _newest(records: Iterable[Json]) -> tuple[Json, ...]:
+def _newest(records: Iterable[Json], room: int = CARRIED_BYTES) -> tuple[Json, ...]:
     newest_first = list(records)[::-1]
     sizes = accumulate(len(dump(record)) for record in newest_first)
-    return tuple(record for record, size in zip(newest_first, sizes, strict=True) if size <= CARRIED_BYTES)[::-1]
+    return tuple(record for record, size in zip(newest_first, sizes, strict=True) if size <= room)[::-1]

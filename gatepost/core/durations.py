@@ -22,6 +22,7 @@ _SECONDS = {
     for spelling in spellings.split()
 }
 _PART = re.compile(r"(\d+(?:\.\d+)?|\.\d+)\s*([a-z]+)(?:\s*,)?(?:\s+and\b)?\s*")
+_CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d)")
 _ISO = TypeAdapter(timedelta)
 
 
@@ -47,6 +48,8 @@ def _read(value: object) -> timedelta:
         raise ValueError
     if text.startswith("p"):
         return _ISO.validate_python(text.upper())
+    if clock := _CLOCK.fullmatch(text):
+        text = "{}h {}m {}s".format(*clock.groups())
     parts = _PART.findall(text)
     if _PART.sub("", text) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError

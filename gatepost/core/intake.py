@@ -44,6 +44,11 @@ class Intake:
     def __init__(self, run: Scheduler) -> None:
         self._run = run
 
+    def needs_hearing(self, incoming: Incoming) -> bool:
+        """Whether `receive` would return a hearing, and so write nothing yet."""
+        desk, signal = self._run.desk, read_signal(incoming.name, incoming.args)
+        return isinstance(signal, Decision) and not desk.receipt(signal.id or "") and bool(desk.meant(signal))
+
     def receive(self, incoming: Incoming) -> Hearing | None:
         """Deal with a signal, or return the hearing that it needs."""
         run, desk = self._run, self._run.desk
@@ -79,6 +84,8 @@ class Intake:
         due = self._run.due()
         # Only the history knows if a signal beat a deadline that has passed, or came before its question.
         unsure = decision.request_id is None or (due is not None and due[0] <= incoming.seen)
+        # A claim or an edit may start a clock, by which the signals queued behind it are judged.
+        unsure = unsure or decision.decision == "claim" or decision.params is not None
         check = CheckInput(
             task="check",
             decision=decision,

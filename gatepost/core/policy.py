@@ -126,8 +126,20 @@ def tighten(old: Policy, new: Policy | None) -> tuple[Policy, list[str] | None]:
         timeout=min(filter(None, [old.timeout, new.timeout]), default=None),
         editable=_both_editable(old.editable, new.editable),
         self_approval=old.self_approval and new.self_approval,
+        **_both_escalate(old, new),
     )
     return policy, None if keep_old or after <= before else old.reviewers
+
+
+def _both_escalate(old: Policy, new: Policy) -> dict[str, object]:
+    """Escalation may bring in only those whom the new policy would let in too, and no sooner."""
+    if not (old.escalate_to and new.reviewers):
+        return {}
+    admitted = {names.fold(entry) for entry in [*new.reviewers, *(new.escalate_to or [])]}
+    return {
+        "escalate_to": [entry for entry in old.escalate_to if names.fold(entry) in admitted] or None,
+        "escalate_after": max(filter(None, [old.escalate_after, new.escalate_after]), default=None),
+    }
 
 
 def _both_editable(old: bool | list[str] | None, new: bool | list[str] | None) -> bool | list[str] | None:

@@ -9,7 +9,7 @@ from gatepost.core.action import Action
 from gatepost.core.calling import call
 from gatepost.core.data import Json, canonical
 from gatepost.core.errors import Invalid, clip, describe, field_errors
-from gatepost.core.policy import Policy, for_action
+from gatepost.core.policy import Policy, for_action, inherit
 from gatepost.core.steps import Proposal
 from gatepost.core.tasks import Checked
 
@@ -46,24 +46,20 @@ async def edit(action: Action[..., Any], params: Json, changes: Json, app_policy
         edited = action.shown(after)
         if canonical(edited) == canonical(params):
             return Checked()
-        if action.check_fn and (verdict := await call(action.check_fn, action.read(params), after)) not in (
-            None,
-            True,
-        ):
-            return Checked(
-                errors={"": clip(verdict, 500) if isinstance(verdict, str) else "the action's check refuses it"}
-            )
+        verdict = await call(action.check_fn, action.read(params), after) if action.check_fn else None
+        if verdict is not None and verdict is not True:
+            raise ValueError(verdict if isinstance(verdict, str) else "")
     except ValidationError as error:
         return Checked(errors=field_errors(error))
     except ValueError as error:
-        return Checked(errors={"": clip(str(error), 500)})
+        return Checked(errors={"": clip(str(error), 500) or "the action's check refuses it"})
     except Exception as error:
         return Checked(errors={"": f"the action's check raised {describe(error)}"})
     proposal = await propose(action, edited, app_policy)
     return Checked(errors={"": proposal.error}) if proposal.error else Checked(edit=proposal)
 
 
-def as_approved(action: Action[..., Any], params: Json) -> BaseModel:
+def as_approved(action: Action[..., Any], params: Json) -> dict[str, object]:
     """The approved parameters as the deployed function takes them. `Invalid` if they no longer mean the same."""
     try:
         values = action.read(params)
@@ -74,7 +70,12 @@ def as_approved(action: Action[..., Any], params: Json) -> BaseModel:
         key for key in now | params if key not in params or canonical(now.get(key)) != canonical(params[key])
     ]:
         raise Invalid(f"{', '.join(differ)} would not have the approved value")
-    return values
+    return _by_name(values)
+
+
+def _by_name(values: BaseModel) -> dict[str, object]:
+    # Not dict(values), which would take a parameter named `keys` for the method of a map.
+    return dict(iter(values))
 
 
 async def _own_policy(action: Action[..., Any], values: BaseModel) -> Policy | None:
@@ -85,4 +86,4 @@ async def _own_policy(action: Action[..., Any], values: BaseModel) -> Policy | N
     policy = await call(action.policy_fn, **{name: value for name, value in values if takes_all or name in wanted})
     if not isinstance(policy, Policy | None):
         raise Invalid(f"it returned {clip(repr(policy), 80)}, which is neither a Policy nor None.")
-    return policy or action.fixed_policy
+    return action.fixed_policy if policy is None else inherit(policy, action.fixed_policy)

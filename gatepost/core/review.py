@@ -110,7 +110,7 @@ class Review(BaseModel):
         if checked.errors:
             what = "answer" if self.request.action is None else "edit"
             raise Refusal(Code.INVALID, f"The {what} is not valid: {spell(checked.errors)}", checked.errors)
-        edited = self._edited(decision, checked.edit) if checked.edit else None
+        edited = self._edited(decision, checked.edit, now) if checked.edit else None
         if verdict == "approve" and edited is None and has_voted(self.request, decision.by):
             raise Refusal(Code.ALREADY_VOTED, f"{decision.by} has approved already. It takes someone else.")
         return self._vote(decision, verdict, edited, now)
@@ -136,6 +136,8 @@ class Review(BaseModel):
         if edited is not None:
             self.request = edited.model_copy(update={"status": self.request.status})
             changes.append(self._move(Trigger.EDIT, "edited"))
+            if self.escalate_at and edited.policy.escalate_after:
+                self.escalate_at = edited.opened_at + edited.policy.escalate_after
         request = self.request
         vote = Vote(by=decision.by, decision=verdict, time=now, revision=request.revision, comment=decision.comment)
         votes = [*request.votes, vote]
@@ -149,7 +151,7 @@ class Review(BaseModel):
         # A claimant who has voted is done, and must not keep the rest of the quorum out.
         return [*changes, self._move(trigger, kind, votes=votes, claimed_by=None, claimed_until=None)]
 
-    def _edited(self, decision: Decision, edit: Proposal) -> Request | None:
+    def _edited(self, decision: Decision, edit: Proposal, now: datetime) -> Request | None:
         """The request as the edit leaves it, or None if the edit changes nothing."""
         request = self.request
         changed = _changed(request.params, edit.params)
@@ -159,25 +161,11 @@ class Review(BaseModel):
         if locked := [key for key in changed if allowed is not True and key not in (allowed or [])]:
             errors = dict.fromkeys(locked, "the policy does not let reviewers edit this")
             raise Refusal(Code.INVALID, f"The edit is not allowed: {spell(errors)}", errors)
-        new = edit.policy
-        if new and new.reviewers and request.escalated:
-            new = new.but(reviewers=_widened(new.reviewers, request.policy.escalate_to))
-        policy, also = tighten(request.policy, new)
-        edited = request.model_copy(
-            update={
-                "params": edit.params,
-                "revision": request.revision + 1,
-                "votes": [],
-                "risk": max(request.risk or edit.risk, edit.risk, key=lambda risk: risk.approvals),
-                "policy": policy,
-                "also_among": request.also_among + ([also] if also and also not in request.also_among else []),
-                "deadline": request.opened_at + policy.timeout if policy.timeout else None,
-            }
-        )
+        edited = _revised(request, edit, now)
         self._require_reviewer(edited, decision, "With this edit, ")
         self._require_not_own(edited, decision)
         try:
-            check_feasible(policy, request.started_by, edited.also_among)
+            check_feasible(edited.policy, request.started_by, edited.also_among)
         except Invalid as error:
             raise Refusal(Code.INVALID, f"The edit is not allowed. {error}") from None
         return edited
@@ -229,6 +217,27 @@ class Review(BaseModel):
         holder, until = self.request.claimed_by, self.request.claimed_until
         if holder and not names.same(holder, decision.by):
             raise Refusal(Code.CLAIMED, f"{holder} has claimed this request until {until:%Y-%m-%d %H:%M:%S} UTC.")
+
+
+def _revised(request: Request, edit: Proposal, now: datetime) -> Request:
+    new = edit.policy
+    if new and new.reviewers and new.escalate_after and request.opened_at + new.escalate_after <= now:
+        new = new.but(reviewers=_widened(new.reviewers, new.escalate_to))
+    policy, also = tighten(request.policy, new)
+    # A shorter timeout counts from the edit: from the opening, it might be over before anyone could vote.
+    deadlines = [request.deadline, now + policy.timeout if policy.timeout else None]
+    return request.model_copy(
+        update={
+            "params": edit.params,
+            "revision": request.revision + 1,
+            "votes": [],
+            "risk": max(request.risk or edit.risk, edit.risk, key=lambda risk: risk.approvals),
+            "policy": policy,
+            "form": request.form if policy.editable else None,
+            "also_among": request.also_among + ([also] if also and also not in request.also_among else []),
+            "deadline": min(filter(None, deadlines), default=None),
+        }
+    )
 
 
 def _widened(entries: list[str], more: list[str] | None) -> list[str]:

@@ -32,11 +32,15 @@ class MemoryClient(BaseClient):
 
     @property
     def now(self) -> datetime:
+        """The virtual time, which starts at the real one."""
         return self._memory.clock.now
 
-    async def advance(self, by: timedelta) -> None:
-        """Move the clock on. Each deadline, reminder and lease on the way takes effect at its own time."""
-        await self._memory.clock.advance(duration(by))
+    async def advance(self, by: timedelta | str) -> None:
+        """Move the clock on. Each deadline, reminder and lease on the way takes effect at its own time.
+
+        It returns when runs and listeners have done what follows; `timedelta(0)` waits for only that.
+        """
+        await self._memory.clock.advance(timedelta(0) if by == timedelta(0) else duration(by))
 
     async def deploy(self, app: App) -> None:
         """Put new code under the runs, as replacing the workers would."""

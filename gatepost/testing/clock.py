@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 SETTLE_SECONDS = 2.0
-"""How long, in real time, the clock waits for a running node before it moves on without it."""
+"""How long, in real time, the clock waits for a sign of progress before it moves on without a running node."""
 
 
 class Clock:
@@ -16,7 +16,7 @@ class Clock:
         self.now = datetime.now(UTC).replace(microsecond=0)
         self._alarms: dict[Hashable, tuple[datetime, Callable[[], None]]] = {}
         self._working: set[Hashable] = set()
-        self._quiet = asyncio.Event()
+        self._progress = asyncio.Event()
 
     def set_alarm(self, owner: Hashable, time: datetime | None, ring: Callable[[], None]) -> None:
         self._alarms.pop(owner, None)
@@ -27,7 +27,7 @@ class Clock:
 
     def working(self, who: Hashable, busy: bool) -> None:
         (self._working.add if busy else self._working.discard)(who)
-        (self._quiet.clear if self._working else self._quiet.set)()
+        self._progress.set()
 
     async def sleep(self, who: Hashable, delay: timedelta) -> None:
         rung = asyncio.Event()
@@ -47,11 +47,13 @@ class Clock:
             self.now, owner = min(due, key=lambda each: each[0])
             self._alarms.pop(owner)[1]()
             await self.settle()
-        self.now = until
+        self.now = max(self.now, until)
 
     async def settle(self) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(SETTLE_SECONDS):
-                while self._working:
-                    await self._quiet.wait()
-        self._working.clear()
+        while self._working:
+            self._progress.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._progress.wait(), SETTLE_SECONDS)
+            # Looked at afterwards, since work that held the event loop for that long is still progress.
+            if not self._progress.is_set():
+                self._working.clear()

@@ -39,7 +39,7 @@ class Execution(Driver):
         self.history: list[Callable[[Story], None]] = []
         self.grown = asyncio.Event()
         self.closed = False
-        self.crash: Exception | None = None
+        self.crash: BaseException | None = None
         self._store = store
         self._results: dict[str, bytes] = {}
         self._running: dict[Task, asyncio.Task[None]] = {}
@@ -76,12 +76,15 @@ class Execution(Driver):
 
     async def call(self, task: Task) -> Results | Failure:
         await asyncio.sleep(0)
+        self._store.clock.working(self, True)
         return await self._attempts(task)
 
     async def start(self, task: Task, page: Page | None) -> None:
         async def run() -> None:
             try:
                 self._put(Finished(task, await self._attempts(task)))
+            except BaseException as error:
+                self._crashed(error)
             finally:
                 del self._running[task]
                 self._store.clock.working(task, False)
@@ -119,14 +122,20 @@ class Execution(Driver):
     async def _finish(self) -> None:
         try:
             ended = await self.drive(self.args)
-        except Exception as error:
-            self.crash = error
-            return self._close(lambda story: None)
+        except BaseException as error:
+            return self._crashed(error)
         if ended:
             (status, why), now = self.run.status, self.now()
             return self._close(lambda story: story.close(status, why, now))
         following = self._store.launch(self.run.run_id, self.run.graph, pack(self.run.snapshot())).id
         return self._close(lambda story: story.continued(following))
+
+    def _crashed(self, error: BaseException) -> None:
+        """Raise it in whoever reads the run. It may be `pytest.fail` in a node, which must not leave a test hanging."""
+        if isinstance(error, asyncio.CancelledError | GeneratorExit | KeyboardInterrupt):
+            raise error
+        self.crash = error
+        self._close(lambda story: None)
 
     def _close(self, entry: Callable[[Story], None]) -> None:
         self.closed = True
@@ -144,7 +153,12 @@ class Execution(Driver):
             limit = asyncio.timeout(task.timeout.total_seconds())
             try:
                 async with limit:
-                    return await self._attempt(task)
+                    # A task of its own, as on a worker: cancelling it loses the attempt, and not the run.
+                    return await asyncio.create_task(self._attempt(task))
+            except asyncio.CancelledError:
+                if (current := asyncio.current_task()) and current.cancelling():
+                    raise
+                failure, never = Failure("lost", "its worker was lost (it was cancelled)."), False
             except Exception as error:
                 late = Failure("lost", f"it did not finish within its timeout of {task.timeout}.")
                 failure = late if limit.expired() else failure_of(error)

@@ -13,7 +13,6 @@ from gatepost.core.app import App
 from gatepost.core.driver import Mail
 from gatepost.core.errors import GraphError, NotFound
 from gatepost.core.events import Event
-from gatepost.core.log import log
 from gatepost.core.operations import read_cancel_note
 from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.runner import Runner
@@ -21,7 +20,7 @@ from gatepost.core.signals import WAKE
 from gatepost.core.steps import Rules
 from gatepost.core.store import Waiting
 from gatepost.core.story import OnStep
-from gatepost.listeners.lanes import FIRST_RETRY, GIVE_UP, LONGEST_RETRY, Lanes, Parcel
+from gatepost.listeners.lanes import FIRST_RETRY, LONGEST_RETRY, Lanes, Parcel
 from gatepost.testing.clock import Clock
 from gatepost.testing.execution import Execution, MemoryReader
 
@@ -47,9 +46,12 @@ class MemoryStore:
                 self._lifespan = stack
 
     async def close(self) -> None:
+        # pytest may end a fixture in another event loop than its test ran in.
+        mine = [task for task in self._tasks if task.get_loop() is asyncio.get_running_loop()]
         for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+            if not task.get_loop().is_closed():
+                task.cancel()
+        await asyncio.gather(*mine, return_exceptions=True)
         await self._end_lifespan()
 
     async def deploy(self, app: App) -> None:
@@ -154,12 +156,7 @@ class MemoryStore:
         self.clock.working(key, False)
 
     async def _deliver(self, key: tuple[str, str], parcel: Parcel, event: Event) -> None:
-        clock, delay, last = self.clock, FIRST_RETRY, self.clock.now + GIVE_UP
-        while clock.now < last:
-            try:
-                return await self._lanes.deliver(parcel, event)
-            except Exception:
-                log().warning("listener failed", listener=parcel.lane, run_id=event.run_id, exc_info=True)
-            await clock.sleep(key, delay)
+        delay = FIRST_RETRY
+        while await self._lanes.attempt(parcel, event, self.clock.now):
+            await self.clock.sleep(key, delay)
             delay = min(2 * delay, LONGEST_RETRY)
-        return None
