@@ -1,24 +1,30 @@
 """Sorts a run's events by receiver. Each has a lane of its own, so one that is down holds up no other."""
 
-from collections import Counter
-from collections.abc import Callable
-from datetime import timedelta
+import asyncio
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import chain, count
 
 from gatepost.core.app import App, Listener
 from gatepost.core.calling import call
 from gatepost.core.data import Record
 from gatepost.core.driver import Mail
+from gatepost.core.errors import GatepostError, describe
 from gatepost.core.events import SETTLING, Event
+from gatepost.core.log import log
+from gatepost.listeners.posting import Undelivered
+from gatepost.listeners.receiver import Receiver
 from gatepost.listeners.webhook import Webhook
 
 CALLBACK = "callback"
+ATTEMPT = timedelta(seconds=30)
 FIRST_RETRY = timedelta(seconds=1)
-LONGEST_RETRY = timedelta(hours=1)
+LONGEST_RETRY = timedelta(minutes=10)
 GIVE_UP = timedelta(days=3)
 
 
 class Parcel(Record):
-    """Events for one lane, in order."""
+    """Events for one lane, in order. `url` is a run's own callback; a listener's URL is never stored."""
 
     lane: str
     events: tuple[Event, ...]
@@ -28,31 +34,71 @@ class Parcel(Record):
 class Lanes:
     """A listener's lane is its `name` or its function's, so that it is found again after a deploy.
 
-    A listener with a `wants(event)` method gets only those events.
+    A webhook or a notification that is not set up to work raises `Invalid` here, before anything is served.
     """
 
     def __init__(self, app: App) -> None:
         self._listeners: dict[str, Listener] = {}
-        seen: Counter[str] = Counter()
-        for listener in app.listeners:
+        for listener in _parts(app):
             name = str(getattr(listener, "name", None) or getattr(listener, "__name__", type(listener).__name__))
-            seen[name] += 1
-            self._listeners[name if seen[name] == 1 and name != CALLBACK else f"{name}-{seen[name]}"] = listener
+            names = chain([name], (f"{name}-{number}" for number in count(2)))
+            self._listeners[next(each for each in names if each not in (*self._listeners, CALLBACK))] = listener
 
     def check_callback(self, url: str) -> None:
         Webhook(url).check()
 
     def sort(self, mail: Mail) -> list[Parcel]:
-        def parcel(lane: str, wants: Callable[[Event], bool] | None, url: str | None = None) -> Parcel:
-            return Parcel(lane=lane, events=tuple(filter(wants, mail.events)), url=url)
-
-        parcels = [parcel(lane, getattr(listener, "wants", None)) for lane, listener in self._listeners.items()]
+        parcels = [
+            Parcel(lane=lane, events=tuple(filter(to.wants, mail.events)) if isinstance(to, Receiver) else mail.events)
+            for lane, to in self._listeners.items()
+        ]
         if mail.callback_url:
-            parcels.append(parcel(CALLBACK, lambda event: event.kind in SETTLING, mail.callback_url))
+            settling = tuple(event for event in mail.events if event.kind in SETTLING)
+            parcels.append(Parcel(lane=CALLBACK, events=settling, url=mail.callback_url))
         return [each for each in parcels if each.events]
+
+    async def attempt(self, parcel: Parcel, event: Event, now: datetime) -> str | None:
+        """Try once. None means that the lane may move on; otherwise this says why to try again."""
+        try:
+            await self.deliver(parcel, event)
+        except Exception as error:
+            why, last = describe(error), now >= event.time + GIVE_UP
+            about = {"listener": parcel.lane, "run_id": event.run_id, "seq": event.seq, "error": why}
+            if last:
+                log().error("gave up on a delivery", **about)
+                return None
+            # A traceback may be rendered with its variables, and ours hold secrets.
+            log().warning("delivery failed", **about, exc_info=not isinstance(error, GatepostError))
+            return why
+        return None
 
     async def deliver(self, parcel: Parcel, event: Event) -> None:
         listener = Webhook(parcel.url) if parcel.url else self._listeners.get(parcel.lane)
         if listener is None:
-            raise LookupError(f"The deployed app has no listener {parcel.lane!r}.")
-        await call(listener, event)
+            raise Undelivered(f"The deployed app has no listener {parcel.lane!r}.")
+        # In a task of its own, so that not even a listener that ignores its cancellation can keep the lane.
+        calling = asyncio.create_task(_call(listener, event.model_copy(deep=True)))
+        try:
+            if not (await asyncio.wait([calling], timeout=ATTEMPT.total_seconds()))[0]:
+                raise Undelivered(f"It did not return within {ATTEMPT.total_seconds():g} seconds.")
+            if calling.cancelled():
+                raise Undelivered("It raised CancelledError.")
+            calling.result()
+        finally:
+            calling.cancel()
+
+
+def _parts(app: App) -> Iterator[Listener]:
+    for listener in app.listeners:
+        if isinstance(listener, Receiver):
+            listener.check()
+            yield from listener.parts()
+        else:
+            yield listener
+
+
+async def _call(listener: Listener, event: Event) -> None:
+    try:
+        await call(listener.send if isinstance(listener, Receiver) else listener, event)
+    except SystemExit as error:  # it would end the worker's event loop
+        raise Undelivered(f"It raised {error!r}.") from None

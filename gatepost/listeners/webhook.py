@@ -1,46 +1,89 @@
-"""Posts events as Standard Webhooks, to hosts that the operator has allowed."""
+"""Posts events as Standard Webhooks."""
 
+import re
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from urllib.parse import urlsplit
+from typing import Literal
 
-from gatepost.core.data import digest, dump
+from gatepost.core.data import Record, digest
 from gatepost.core.errors import Invalid
-from gatepost.core.events import Event
-from gatepost.settings import Section
+from gatepost.core.events import KINDS, Event
+from gatepost.extras import need
+from gatepost.listeners import posting
+from gatepost.listeners.receiver import Receiver, pick_kinds
+from gatepost.listeners.settings import ListenerSettings
+
+_SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})?")
 
 
-class WebhookSettings(Section):
-    webhook_hosts: str = ""
-    webhook_secret: str = ""
+class WebhookBody(Record):
+    """What a webhook posts. Every field is always present; later releases may add fields and types."""
+
+    version: Literal[1]
+    type: str
+    timestamp: datetime
+    data: Event
 
 
-class Webhook:
-    """A listener that posts each event to `url`."""
+class Webhook(Receiver):
+    """A listener that posts each event, or those of some `kinds`, to `url`.
 
-    def __init__(self, url: str) -> None:
-        self.url = url
-        self.name = f"webhook-{digest(url.encode())[:8]}"
+    The host must be in GATEPOST_WEBHOOK_HOSTS. `secret` stands in for GATEPOST_WEBHOOK_SECRET. Events that wait for
+    a retry find it again after a deploy by `name`, which by default comes from the host.
+    """
+
+    def __init__(
+        self, url: str, *, kinds: str | Iterable[str] | None = None, secret: str | None = None, name: str | None = None
+    ) -> None:
+        address = posting.address(url)
+        self.name = name or f"webhook-{address}"
+        self.kinds = None if kinds is None else pick_kinds(kinds, KINDS)
+        self._url, self._secret = url, secret
 
     def check(self) -> None:
-        settings = WebhookSettings.load()
-        if urlsplit(self.url).hostname not in settings.webhook_hosts.lower().replace(",", " ").split():
-            raise Invalid("The webhook's host is not in GATEPOST_WEBHOOK_HOSTS.")
-        if not settings.webhook_secret:
-            raise Invalid("Webhooks are signed. Set GATEPOST_WEBHOOK_SECRET.")
+        check_url(self._url, secret=self._secret)
 
-    async def __call__(self, event: Event) -> None:
-        import httpx
-        import standardwebhooks
+    async def send(self, event: Event) -> None:
+        body = WebhookBody(version=1, type=event.kind, timestamp=event.time, data=event)
+        await post(self._url, message_id(event), body.model_dump_json(), secret=self._secret)
 
-        self.check()
-        id, now = f"msg_{digest(dump(event))}", datetime.now(UTC)
-        body = dump({"type": event.kind, "timestamp": event.time, "data": event}).decode()
-        signature = standardwebhooks.Webhook(WebhookSettings.load().webhook_secret).sign(id, now, body)
-        headers = {
-            "webhook-id": id,
-            "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": signature,
-        }
-        async with httpx.AsyncClient() as http:
-            response = await http.post(self.url, content=body, headers={"content-type": "application/json", **headers})
-        response.raise_for_status()
+
+def check_url(url: str, *, secret: str | None = None) -> None:
+    """Raise `Invalid` unless the host is allowed and there is a secret to sign with. It makes no connection."""
+    posting.check(url)
+    need("standardwebhooks", "webhooks")
+    signing_secrets(secret)
+
+
+async def post(
+    url: str, id: str, body: str, headers: Mapping[str, str] | None = None, *, secret: str | None = None
+) -> None:
+    """Check, sign and post once. Whatever it raises may pass: a receiver comes back, a setting is mended."""
+    check_url(url, secret=secret)
+    import standardwebhooks
+
+    now = datetime.now(UTC)
+    signatures = (standardwebhooks.Webhook(each).sign(id, now, body) for each in signing_secrets(secret))
+    signed = {
+        "webhook-id": id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(signatures),
+    }
+    await posting.post(url, body.encode(), {**(headers or {}), **signed})
+
+
+def message_id(event: Event) -> str:
+    """The same on every attempt and in every release. The time tells apart two runs that have had one id."""
+    return "msg_" + digest(event.run_id.encode(), f"{event.seq} {event.time.timestamp():.6f}".encode())
+
+
+def signing_secrets(own: str | None = None) -> list[str]:
+    """There are several while one is being replaced."""
+    given = ListenerSettings.load().webhook_secret.get_secret_value() if own is None else own
+    secrets = given.replace(",", " ").split()
+    if not secrets or not all(map(_SECRET.fullmatch, secrets)):
+        raise Invalid(
+            f"Webhooks are signed, so {'GATEPOST_WEBHOOK_SECRET' if own is None else 'secret='} must be whsec_ and "
+            "at least 24 bytes in base64. To make one: echo whsec_$(openssl rand -base64 32)"
+        )
+    return secrets

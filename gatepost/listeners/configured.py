@@ -1,0 +1,25 @@
+"""The listeners that an operator turns on by settings alone."""
+
+import copy
+
+from gatepost.core.app import App, Listener
+from gatepost.listeners import posting
+from gatepost.listeners.notify import Notify
+from gatepost.listeners.settings import ListenerSettings
+from gatepost.listeners.webhook import Webhook, signing_secrets
+
+
+def with_configured(app: App) -> App:
+    """A copy of the app that has those listeners too. A setting that could never work raises `Invalid`."""
+    settings = ListenerSettings.load()
+    posting.allowed()
+    if settings.webhook_secret.get_secret_value():
+        signing_secrets()
+    more: list[Listener] = []
+    if url := settings.webhook_url.get_secret_value().strip():
+        more.append(Webhook(url, kinds=settings.webhook_kinds or None, name="GATEPOST_WEBHOOK_URL"))
+    if urls := settings.notify_urls.get_secret_value().strip():
+        more.append(Notify(urls))
+    served = copy.copy(app)
+    served.listeners = (*app.listeners, *more)
+    return served

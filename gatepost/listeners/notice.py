@@ -1,0 +1,73 @@
+"""Words a notification. What an agent or a reviewer wrote is shown as JSON: exact, on one line, and inert."""
+
+import json
+import re
+from datetime import UTC
+from urllib.parse import quote
+
+from gatepost.core.data import Json
+from gatepost.core.errors import clip
+from gatepost.core.events import Event
+from gatepost.core.request import Request, deciders
+
+HEADINGS = {
+    "request.opened": "{Need} needed",
+    "request.reminded": "Reminder, {need} needed",
+    "request.escalated": "Escalated, {need} needed",
+    "request.approved": "Approved",
+    "request.rejected": "Rejected",
+    "request.answered": "Answered",
+    "request.expired": "Expired",
+    "request.cancelled": "Cancelled",
+}
+CUT = "… (cut short: open the request before you decide)"
+# Tags, entities, code fences, labelled links, and any @ but that of a mail address.
+_MARKUP = re.compile(r"[<>`]|&(?=#?\w+;)|(?<=\])\(|(?<!\w)@|@(?![\w-]+\.\w)|@(?=everyone|here|channel|all\b)")
+
+
+class Notice:
+    """`chat` is for services that act on markup and mentions even in plain text."""
+
+    def __init__(self, event: Event, site: str, *, chat: bool) -> None:
+        assert event.request is not None
+        self._event, self._request, self._site, self._chat = event, event.request, site, chat
+
+    def title(self) -> str:
+        request = self._request
+        need = "approval" if request.action else "answer"
+        heading = HEADINGS[self._event.kind].format(need=need, Need=need.capitalize())
+        # A mail reader would decode =?...?= in a subject, line ends included.
+        about = self._shown(clip(request.action or request.reason, 80))[1:-1].replace("=?", r"=\u003f")
+        return f"{heading}: {about}"
+
+    def body(self, length: int) -> str:
+        """At most `length` characters. What cannot be long comes first, so that it is never cut."""
+        request = self._request
+        lines = [f"Open: {self._site}/requests/{quote(request.id, safe='')}"] if self._site else []
+        lines += _terms(request) if request.status.open else []
+        lines += [f"{label}: {self._shown(value)}" for label, value in self._facts().items() if value is not None]
+        text = "\n".join(lines)
+        return text if len(text) <= length else text[: max(length - len(CUT), 0)] + CUT
+
+    def _facts(self) -> dict[str, Json]:
+        request = self._request
+        return {
+            "Request": request.id,
+            "Decided by": deciders(request),
+            "Action": request.action,
+            "Question": None if request.action else request.reason,
+            "Parameters": request.params,
+            "Note": None if request.status.open else self._event.text,
+            "Why": (request.explanation or request.reason or None) if request.action else None,
+            "Started by": request.started_by,
+        }
+
+    def _shown(self, value: Json) -> str:
+        text = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in json.dumps(value, ensure_ascii=False))
+        return _MARKUP.sub(lambda found: f"\\u{ord(found[0]):04x}", text) if self._chat else text
+
+
+def _terms(request: Request) -> list[str]:
+    deadline = request.deadline and f"{request.deadline.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC, when it expires"
+    votes = [f"Approvals: {len(request.votes)} of {request.policy.quorum}"] if request.policy.quorum else []
+    return [f"Deadline: {deadline or 'none'}", *votes]

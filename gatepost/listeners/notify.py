@@ -1,0 +1,120 @@
+"""Tells people about requests through apprise: mail, Slack, Teams and the rest."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from gatepost.core import names
+from gatepost.core.calling import call
+from gatepost.core.data import digest
+from gatepost.core.errors import Invalid
+from gatepost.core.events import Event
+from gatepost.extras import need
+from gatepost.listeners.notice import HEADINGS, Notice
+from gatepost.listeners.posting import Undelivered
+from gatepost.listeners.receiver import Receiver, pick_kinds
+from gatepost.listeners.settings import ListenerSettings
+
+Urls = str | Iterable[str]
+EVERY = ""
+_SCHEME = r"[A-Za-z][A-Za-z0-9+]*://"
+
+
+class Notify(Receiver):
+    """A listener that sends a message on a new request, a reminder, an escalation and the decision.
+
+    The apprise `urls` hear of every request. `reviewers` maps names and `group:<name>` entries to the URLs that hear
+    of the requests whose policy has that entry; those in `escalate_to` hear from the escalation on.
+    """
+
+    name = "notify"
+
+    def __init__(
+        self, urls: Urls = (), *, reviewers: Mapping[str, Urls] | None = None, kinds: str | Iterable[str] | None = None
+    ) -> None:
+        picked = pick_kinds(HEADINGS if kinds is None else kinds, HEADINGS)
+        audiences: dict[str, list[str]] = {}
+        for entry, given in [(EVERY, urls), *((_entry(key), each) for key, each in (reviewers or {}).items())]:
+            for url in _split(given):
+                audiences.setdefault(url, []).append(entry)
+        if not audiences:
+            raise Invalid("Notify needs an apprise URL, as in Notify('mailtos://...') or Notify(reviewers={...}).")
+        self._channels = [Channel(url, entries, picked) for url, entries in audiences.items()]
+
+    def parts(self) -> Sequence[Receiver]:
+        return self._channels
+
+    def check(self) -> None:
+        for channel in self._channels:
+            channel.check()
+
+    async def send(self, event: Event) -> None:
+        await self(event)
+
+
+class Channel(Receiver):
+    """One apprise URL, and the reviewer entries that it stands for."""
+
+    def __init__(self, url: str, entries: list[str], kinds: frozenset[str]) -> None:
+        if not re.match(_SCHEME, url):
+            raise Invalid("An apprise URL starts with its service, as in mailtos://... or slack://...")
+        self._url, self._entries, self.kinds = url, entries, kinds
+        scheme, _, rest = url.partition("://")
+        self._scheme = scheme.lower()
+        # Without the password and the query, so that a new password keeps the lane and no name gives one away.
+        place = rest.partition("?")[0].rpartition("@")[2]
+        self.name = f"notify-{self._scheme}-{digest(place.encode(), entries[0].encode())[:6]}"
+
+    def wants(self, event: Event) -> bool:
+        request = event.request
+        if request is None or not super().wants(event) or (request.action and not request.policy.quorum):
+            return False  # with no quorum, an action was let through and nobody was asked
+        policy = request.policy
+        lists = [policy.reviewers, *request.also_among, policy.escalate_to if request.escalated else None]
+        asked = {EVERY, *(_entry(entry) for entries in lists for entry in entries or ())}
+        return not asked.isdisjoint(self._entries)
+
+    def check(self) -> None:
+        _site()
+        self._service()
+
+    async def send(self, event: Event) -> None:
+        await call(self._send, event)
+
+    def _send(self, event: Event) -> None:
+        service = self._service()
+        import apprise
+
+        notice = Notice(event, _site(), chat=self._scheme not in ("mailto", "mailtos"))
+        title = notice.title()
+        body = notice.body(service.body_maxlen - (0 if service.title_maxlen > 0 else len(title) + 2))
+        if not apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT):
+            raise Undelivered(f"{service.service_name} did not take the message. The 'apprise' logger says why.")
+
+    def _service(self) -> Any:
+        need("apprise", "notify")
+        import apprise
+
+        if (service := apprise.Apprise.instantiate(self._url)) is None:
+            whose = f" of {self._entries[0]}" if self._entries[0] else ""
+            raise Invalid(f"apprise cannot use the {self._scheme}:// URL{whose}. Check it with `apprise --dry-run`.")
+        return service
+
+
+def _split(urls: Urls) -> list[str]:
+    """A comma or a space parts two URLs only before a scheme: one URL may list several recipients."""
+    given = [urls] if isinstance(urls, str) else list(urls)
+    return [url for each in given for url in re.split(rf"[\s,]+(?={_SCHEME})", each.strip()) if url]
+
+
+def _entry(entry: str) -> str:
+    if not names.fold(entry):
+        raise Invalid("The keys of reviewers= are names or group:<name> entries, and cannot be empty.")
+    return names.fold(entry) if (group := names.group_of(entry)) is None else names.GROUP + group
+
+
+def _site() -> str:
+    url = ListenerSettings.load().url.rstrip("/")
+    if url and not re.fullmatch(r"https?://[^\s?#]+", url, re.IGNORECASE):
+        raise Invalid("GATEPOST_URL must be where reviewers reach the inbox, such as https://gatepost.example.com.")
+    return url

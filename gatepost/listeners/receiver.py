@@ -1,0 +1,49 @@
+"""What the listeners that ship have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from fnmatch import filter as matching
+
+from gatepost.core.errors import Invalid, suggest
+from gatepost.core.events import Event
+
+
+class Receiver(ABC):
+    """A listener that says beforehand which events it takes, and whether it is set up to take any.
+
+    Its `name` is written into histories and logs, so it holds no secret.
+    """
+
+    name: str
+    kinds: frozenset[str] | None = None
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise `Invalid` if no delivery could succeed with this process's settings."""
+
+    @abstractmethod
+    async def send(self, event: Event) -> None: ...
+
+    def wants(self, event: Event) -> bool:
+        return self.kinds is None or event.kind in self.kinds
+
+    def parts(self) -> Sequence["Receiver"]:
+        """Those that can fail by themselves, and so get a lane each."""
+        return [self]
+
+    async def __call__(self, event: Event) -> None:
+        for part in self.parts():
+            if part.wants(event):
+                await part.send(event)
+
+
+def pick_kinds(patterns: str | Iterable[str], known: Iterable[str]) -> frozenset[str]:
+    """The known kinds that match names or patterns such as `request.*`."""
+    picked, names = set(), list(known)
+    for pattern in patterns.replace(",", " ").split() if isinstance(patterns, str) else patterns:
+        if not (found := matching(names, pattern.strip().lower())):
+            raise Invalid(f"This listener can get no events of kind {pattern!r}. {suggest(pattern, names)}")
+        picked.update(found)
+    if not picked:
+        raise Invalid("kinds= is empty, so the listener would get nothing. Name some, or leave it out.")
+    return frozenset(picked)
