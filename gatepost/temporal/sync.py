@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
-import inspect
+import os
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -18,11 +18,18 @@ T = TypeVar("T")
 _END: Any = object()
 
 
-@functools.cache
+_loops: dict[int, asyncio.AbstractEventLoop] = {}
+
+
 def _loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="gatepost-sync", daemon=True).start()
-    return loop
+    """One per process: a fork has its parent's loop, but not the thread that ran it."""
+    if (pid := os.getpid()) not in _loops:
+        loop = asyncio.new_event_loop()
+        if _loops.setdefault(pid, loop) is loop:
+            threading.Thread(target=loop.run_forever, name="gatepost-sync", daemon=True).start()
+        else:
+            loop.close()  # another thread was first
+    return _loops[pid]
 
 
 def _wait(work: Awaitable[T]) -> T:
@@ -42,7 +49,7 @@ def _blocking(
     def call(self: SyncClient, /, *args: P.args, **kwargs: P.kwargs) -> T:
         return _wait(method(self._client, *args, **kwargs))
 
-    call.__doc__, call.__signature__ = method.__doc__, inspect.signature(method)  # type: ignore[attr-defined]
+    functools.update_wrapper(call, method)
     return call
 
 
@@ -54,7 +61,7 @@ def _iterating(
         while (item := _wait(anext(items, _END))) is not _END:
             yield item
 
-    call.__doc__, call.__signature__ = method.__doc__, inspect.signature(method)  # type: ignore[attr-defined]
+    functools.update_wrapper(call, method)
     return call
 
 
@@ -63,6 +70,7 @@ class SyncClient:
 
     def __init__(self, temporal: temporalio.client.Client, *, task_queue: str | None = None) -> None:
         self._client = Client(temporal, task_queue=task_queue)
+        self.task_queue = self._client.task_queue
 
     @classmethod
     def connect(cls, address: str | None = None, *, task_queue: str | None = None, **options: Any) -> SyncClient:
