@@ -17,7 +17,7 @@ from gatepost.core.intake import Intake
 from gatepost.core.journal import Journal, Page
 from gatepost.core.moves import Buffered, Ended, Heard, Replied, Settled, Took
 from gatepost.core.nodes import Nodes
-from gatepost.core.request import Request
+from gatepost.core.request import Request, title
 from gatepost.core.review import Review
 from gatepost.core.run import RunStatus
 from gatepost.core.signals import Decision, Sender
@@ -153,7 +153,7 @@ class Scheduler:
         if self._end:
             return None
         found = [
-            (due[0], f"{due[1].capitalize()} of {review.request.id}")
+            (due[0], f"{due[1].capitalize()} for {title(review.request)}")
             for review in self.desk.reviews.values()
             if (due := review.due())
         ]
