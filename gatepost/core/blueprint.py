@@ -1,6 +1,5 @@
 """A graph checked whole, with its subgraphs inlined: node `b` of subgraph `a` is `a/b`."""
 
-from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ from pydantic import BaseModel
 from gatepost.core.action import Action
 from gatepost.core.errors import GraphError, suggest
 from gatepost.core.graph import Edge, Graph, Node
+from gatepost.core.joins import Joins
 from gatepost.core.outcome import Ending
 from gatepost.core.steps import Target
 
@@ -27,6 +27,7 @@ class Blueprint:
         self.edges: dict[str, list[Edge]] = {}
         self.entries: dict[str, str] = {}
         self.models: dict[str, type[BaseModel] | None] = {}
+        self.joins = Joins(self.edges)
         self._inline(graph, "", ())
         self.actions = self._collect_actions()
 
@@ -35,22 +36,6 @@ class Blueprint:
         while name in self.entries:
             name = self.entries[name]
         return self.nodes[name].target
-
-    def reach(self, starts: Iterable[str], *, unforked: Collection[str] = (), before: str = "") -> set[str]:
-        """What a branch can get to, short of the join into `before` and of the forks from `unforked`."""
-        found, todo = set(starts), list(starts)
-        while todo:
-            for edge in self.edges.get(name := todo.pop(), ()):
-                if (edge.forks and name in unforked) or (edge.joins and edge.targets[0] == before):
-                    continue
-                todo += [target for target in edge.targets if target not in found]
-                found.update(edge.targets)
-        return found
-
-    def region(self, source: str, before: str = "") -> set[str]:
-        """What the branches forked from `source` can get to."""
-        starts = [target for edge in self.edges.get(source, ()) if edge.forks for target in edge.targets]
-        return self.reach(starts, unforked=[source], before=before)
 
     def _inline(self, graph: Graph, scope: str, around: tuple[Graph, ...]) -> None:
         if graph in around:
@@ -94,7 +79,7 @@ class Blueprint:
             earlier.append(inlined)
 
     def _check_paths(self, graph: Graph, scope: str, prefix: str) -> None:
-        reached = self.reach([self.entries[scope]])
+        reached = self.joins.reach([self.entries[scope]])
         for name in graph._nodes:
             if prefix + name not in reached:
                 raise graph._error(
@@ -102,7 +87,7 @@ class Blueprint:
                     f"{next(iter(graph._nodes))!r}."
                 )
         for edge in (edge for edge in graph._edges if edge.joins):
-            regions = [self.region(prefix + name, prefix + edge.targets[0]) for name in graph._nodes]
+            regions = [self.joins.region(prefix + name, prefix + edge.targets[0]) for name in graph._nodes]
             if not any(region >= {prefix + name for name in edge.sources} for region in regions):
                 raise graph._error(
                     f"no fork feeds the join of {list(edge.sources)} into {edge.targets[0]!r}. Fork first, with a "

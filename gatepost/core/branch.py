@@ -8,25 +8,48 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from gatepost.core.changes import Changes
-from gatepost.core.data import Json, dump
+from gatepost.core.data import Json, Record, dump
 from gatepost.core.frame import Frame
 from gatepost.core.moves import Settled
 from gatepost.core.outcome import Outcome, Reply
 from gatepost.core.steps import Ask, End, Go, Join, Next, Propose, Split, Target
 
 
+class Remains(Record):
+    """What a merge needs of a branch that has ended, or waits at a join."""
+
+    slot: int = 0
+    changes: Changes = Changes()
+    outcomes: tuple[Outcome, ...] = ()
+    error: str | None = None
+
+
+class Rested(Record):
+    """The branches that came to rest in the same way. Under `each` they are thousands, so the way is stored once."""
+
+    next: End | Join
+    node: str
+    steps: int = 0
+    branches: tuple[Remains, ...]
+
+    def places(self) -> Iterator[Place]:
+        for each in self.branches:
+            yield Place(id=0, next=self.next, target=Target(node=self.node), steps=self.steps, **dict(each))
+
+
 class Place(BaseModel):
     """The stored part of a branch.
 
-    `next` is what it does next, and `prior` the work that led there, which a retry goes back to. `entry` numbers
-    its visit to `target`, and `steps` counts toward the step limit. `changes` are those since its fork, of which
-    it is number `slot`. `settled` holds the outcomes of the calls that it proposed, so far.
+    `next` is what it does next, and `prior` the work that led there, which a retry goes back to, showing it
+    `prior_error` again. `entry` numbers its visit to `target`, and `steps` counts toward the step limit. `changes`
+    are those since its fork, of which it is number `slot`. `settled` holds the outcomes of its calls, so far.
     """
 
     id: int
     slot: int = 0
     next: Next
     prior: Next | None = None
+    prior_error: str | None = None
     target: Target | None = None
     entry: int = 0
     steps: int = 0
@@ -38,6 +61,7 @@ class Place(BaseModel):
     error: str | None = None
     started: int = 0
     children: list[Place] = []
+    rested: list[Rested] = []
 
 
 @dataclass(eq=False)
@@ -88,6 +112,28 @@ class Branch:
         elif not self.rests:
             yield self
 
+    def ancestors(self) -> list[Branch]:
+        return [self.parent, *self.parent.ancestors()] if self.parent else []
+
+    def stored(self) -> Place:
+        frame, going = self.frame, sorted(self.children.values(), key=lambda child: child.place.slot)
+        shown = {"item": frame.item, "outcomes": frame.outcomes, "error": frame.error}
+        below = {"children": [child.stored() for child in going], "rested": self._rested()}
+        return self.place.model_copy(update=shown | below)
+
+    def _rested(self) -> list[Rested]:
+        groups: dict[tuple[Json, str, int], list[Remains]] = {}
+        for child in self.resting:
+            groups.setdefault((child.place.next, child.node, child.place.steps), []).append(child._remains())
+        return [
+            Rested(next=next, node=node, steps=steps, branches=tuple(branches))
+            for (next, node, steps), branches in groups.items()
+        ]
+
+    def _remains(self) -> Remains:
+        place, frame = self.place, self.frame
+        return Remains(slot=place.slot, changes=place.changes, outcomes=frame.outcomes, error=frame.error)
+
     def family(self) -> list[Branch]:
         return sorted([*self.children.values(), *self.resting], key=lambda child: child.place.slot)
 
@@ -114,14 +160,17 @@ class Branch:
             self.waits[next.to.node] = next
         self.aborted |= isinstance(next, End) and next.ending != "done"
         # Its changes are all that is needed of it now, and a thousand frames would be a thousand lists.
-        child.frame = Frame().showing(child.frame.item, child.frame.outcomes, child.frame.error)
+        child.frame = Frame().showing(None, child.frame.outcomes, child.frame.error)
 
     def weigh(self) -> int:
         """About the bytes that this branch takes in a snapshot. What waits for review is there three times."""
-        next = self.place.next
-        own = self.changed_bytes + 100 if self.parent else self.frame.size
-        asked = 3 * len(dump(next)) if isinstance(next, Ask | Propose) else 0
-        return own + self.frame.extra_size + asked + sum(len(dump(each)) for each in self.place.settled.values())
+        place = self.place
+        if self.parent and self.rests:
+            return len(dump(self._remains())) + 1
+        own = self.changed_bytes + 200 if self.parent else self.frame.size
+        asked = 3 * len(dump(place.next)) if isinstance(place.next, Ask | Propose) else 0
+        held = sum(len(dump(each)) for each in [place.reply, *place.settled.values()] if each)
+        return own + self.frame.extra_size + asked + held
 
 
 def _leads(node: str, join: Join) -> bool:

@@ -32,14 +32,14 @@ from gatepost.core.steps import (
 
 
 class Position(Record):
-    """A flow as it is stored."""
+    """A flow as it is stored. A `text` that is also one of the messages is given by that message's index."""
 
     rules: Rules = Rules()
     messages: tuple[Message, ...] = ()
     state: dict[str, Json] = {}
     root: Place
     buffer: tuple[Message, ...] = ()
-    text: str | None = None
+    text: str | int | None = None
     step: int = 0
     counter: int = 0
     fault: str | None = None
@@ -55,7 +55,6 @@ class Flow:
         position = position or Position(root=Place(id=0, next=Listen(do="listen")))
         self.rules = position.rules
         self.buffer = deque(position.buffer)
-        self.text = position.text
         self.step = position.step
         self.fault = position.fault
         self.weight = sum(len(dump(message)) for message in self.buffer)
@@ -64,15 +63,17 @@ class Flow:
         self._woken: list[Branch] = []
         base = Frame.of(Contents.model_construct(messages=position.messages, state=position.state))
         self.root = self._load(position.root, base, None)
+        self.text = self._texts()[position.text] if isinstance(position.text, int) else position.text
 
     def position(self) -> Position:
+        texts = self._texts()
         return Position.model_construct(
             rules=self.rules,
             messages=self.root.frame.messages,
             state=self.root.frame.state,
-            root=_stored(self.root),
+            root=self.root.stored(),
             buffer=tuple(self.buffer),
-            text=self.text,
+            text=texts.index(self.text) if self.text in texts else self.text,
             step=self.step,
             counter=self._counter,
             fault=self.fault,
@@ -92,8 +93,10 @@ class Flow:
             self.step += 1
             place.steps += 1
             place.reply = None
-            # A node that asks runs again, and must find what it found the first time.
-            if not isinstance(stepped.next, Ask):
+            # A node that asks, or is retried, runs again and must find what it found the first time.
+            if isinstance(stepped.next, Stop):
+                _show_error(branch, stepped.error)
+            elif not isinstance(stepped.next, Ask):
                 branch.frame = branch.frame.showing(branch.frame.item, (), stepped.error)
         return self._advance(branch, stepped.next)
 
@@ -106,7 +109,7 @@ class Flow:
         if isinstance(move, Settled):
             return self._settle(branch, move)
         if isinstance(move, Ended):
-            branch.frame = branch.frame.showing(branch.frame.item, branch.frame.outcomes, move.error)
+            _show_error(branch, move.error)
             return self._advance(branch, Route(do="route", node=branch.node, ending=move.ending))
         if isinstance(move, Replied):
             messages, branch.place.reply = move.messages, move.reply
@@ -124,15 +127,17 @@ class Flow:
             failing = isinstance(place.next, Stop) or (isinstance(place.next, Route) and place.next.ending != "done")
             if failing and place.prior:
                 place.next = place.prior
-                branch.frame = branch.frame.showing(
-                    branch.frame.item, () if isinstance(place.next, Propose) else branch.frame.outcomes, None
-                )
-            place.reply, place.steps = None, 0
+                outcomes = () if isinstance(place.next, Propose) else branch.frame.outcomes
+                branch.frame = branch.frame.showing(branch.frame.item, outcomes, place.prior_error)
+            place.reply = None
             place.settled = {
-                index: each
+                index: each.model_copy(update={"reopened": each.unknown})
                 for index, each in place.settled.items()
                 if each.unknown or each.outcome.status is Ending.DONE
             }
+        for branch in self.branches.values():
+            for each in (branch, *branch.resting):
+                each.place.steps = 0
 
     def view(self) -> Frame:
         """The context with all that its branches have done so far, as far as that merges."""
@@ -142,17 +147,20 @@ class Flow:
                 frame = frame.changed(changes, self.rules.keep_messages)
         return frame
 
+    def _texts(self) -> list[str]:
+        return [message.text for message in (*self.root.frame.messages, *_pending(self.root)[0].messages)]
+
     def _load(self, place: Place, base: Frame, parent: Branch | None) -> Branch:
-        own = place.model_copy(update={"children": [], "settled": dict(place.settled)})
+        own = place.model_copy(update={"children": [], "rested": [], "settled": dict(place.settled)})
         branch = Branch(own, base, parent, changed_bytes=len(dump(place.changes)))
-        if not branch.rests:
-            branch.frame = base.changed(place.changes, self.rules.keep_messages)
-        branch.frame = branch.frame.showing(place.item, place.outcomes, place.error)
+        frame = base.changed(place.changes, self.rules.keep_messages)
+        branch.frame = frame.showing(place.item, place.outcomes, place.error)
         self._adopt(branch)
         for child in place.children:
             self._load(child, branch.frame, branch)
-        if parent and branch.rests:
-            parent.rest(self.branches.pop(place.id))
+        for child in (child for rested in place.rested for child in rested.places()):
+            branch.rest(resting := Branch(child, Frame().showing(None, child.outcomes, child.error), branch))
+            self._reweigh(resting)
         return branch
 
     def _adopt(self, branch: Branch) -> None:
@@ -185,7 +193,8 @@ class Flow:
     def gather(self, branch: Branch) -> list[Branch]:
         """Go on to the node's edges, if every call that it proposed is settled."""
         place = branch.place
-        if not isinstance(place.next, Propose) or len(place.settled) < len(place.next.calls):
+        settled = sum(not each.reopened for each in place.settled.values())
+        if not isinstance(place.next, Propose) or settled < len(place.next.calls):
             return []
         outcomes = tuple(place.settled[index].outcome for index in sorted(place.settled))
         worst = min(outcomes, key=lambda each: list(Ending).index(each.status))
@@ -198,6 +207,10 @@ class Flow:
         self._woken = []
         try:
             self._set(branch, next)
+            # A branch that has turned off toward somewhere else may be the last that a join was waiting for.
+            for owner in branch.ancestors():
+                if owner.waits:
+                    self._converge(owner)
         except Invalid as error:
             self.fault = str(error)
         return self._woken
@@ -205,7 +218,7 @@ class Flow:
     def _set(self, branch: Branch, next: Next) -> None:
         place = branch.place
         if not isinstance(next, Route | Stop):
-            place.prior, place.settled = None, {}
+            place.prior, place.prior_error, place.settled = None, None, {}
         elif not isinstance(place.next, Route | Split):
             place.prior = place.next
         place.next = next
@@ -253,8 +266,7 @@ class Flow:
         if over and (owner.aborted or len(owner.waits) <= 1):
             return self._close(owner, depth)
         ready = [join for join in owner.waits.values() if join.depth >= depth and not owner.awaits(join)]
-        # Joins that wait for one another can only come of a deploy; the first is made, so that the run goes on.
-        for join in [] if owner.aborted else ready or list(owner.waits.values())[:over]:
+        for join in [] if owner.aborted else ready or (_untangled(owner, depth) if over else []):
             members, changes, frame = self._collect(owner, join.to.node)
             steps = max(member.place.steps for member in members)
             self._spawn(owner, members[0].place.slot, frame, steps, changes, join.to)
@@ -291,10 +303,20 @@ class Flow:
         return members, changes, owner.frame.showing(owner.frame.item, outcomes, error)
 
 
-def _stored(branch: Branch) -> Place:
+def _show_error(branch: Branch, error: str | None) -> None:
     frame = branch.frame
-    shown = {"item": frame.item, "outcomes": frame.outcomes, "error": frame.error}
-    return branch.place.model_copy(update={**shown, "children": [_stored(child) for child in branch.family()]})
+    branch.place.prior_error, branch.frame = frame.error, frame.showing(frame.item, frame.outcomes, error)
+
+
+def _untangled(owner: Branch, depth: int) -> list[Join]:
+    """Of joins that wait for one another, the one that the first branch is at, so that the run goes on."""
+    joins = [child.place.next for child in owner.family() if isinstance(child.place.next, Join)]
+    if own := [join for join in joins if join.depth >= depth]:
+        return own[:1]
+    raise Invalid(
+        f"The branches forked from {owner.split.source!r} arrived at different joins of an outer fork: "
+        f"{', '.join(map(repr, sorted(owner.waits)))}. Join them with one another first."
+    )
 
 
 def _pending(branch: Branch) -> list[Changes]:

@@ -9,6 +9,8 @@ from gatepost.core.data import Json, Record, digest, dump
 from gatepost.core.message import Message
 from gatepost.core.outcome import Outcome
 
+_NO_EXTRA = digest(dump([None, (), None]))
+
 
 class Contents(Record):
     """A frame as it is stored."""
@@ -32,6 +34,7 @@ class Frame:
     digest: str = ""
     size: int = 0
     extra_size: int = 0
+    extra_digest: str = _NO_EXTRA
 
     @classmethod
     def of(cls, contents: Contents) -> Frame:
@@ -61,8 +64,11 @@ class Frame:
         if item is self.item and outcomes == self.outcomes and error == self.error:
             return self
         extra = dump([item, outcomes, error])
-        chained = digest(self.digest.encode(), extra)
-        return replace(self, item=item, outcomes=outcomes, error=error, extra_size=len(extra), digest=chained)
+        # Whether equal items are one object differs between processes, and the digest must not.
+        if (named := digest(extra)) == self.extra_digest:
+            return self
+        shown = replace(self, item=item, outcomes=outcomes, error=error, extra_size=len(extra), extra_digest=named)
+        return replace(shown, digest=digest(self.digest.encode(), extra))
 
 
 def _weigh(messages: tuple[Message, ...]) -> int:

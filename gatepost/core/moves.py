@@ -38,13 +38,17 @@ class Ended(Record):
 
 
 class Settled(Record):
-    """A call has its outcome. With `unknown`, nobody could say whether it happened."""
+    """A call has its outcome. With `unknown`, nobody could say whether it happened.
+
+    A retry or a fork asks about such a call again, and until then marks it `reopened`.
+    """
 
     move: Literal["settled"]
     branch: int = 0
     index: int = 0
     outcome: Outcome
     unknown: bool = False
+    reopened: bool = False
 
 
 class Buffered(Record):

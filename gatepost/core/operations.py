@@ -13,6 +13,7 @@ from gatepost.core.run import Checkpoint, RunStatus
 from gatepost.core.signals import Sender
 from gatepost.core.snapshot import Snapshot, pack
 from gatepost.core.start import fingerprint, read_start
+from gatepost.core.steps import Stop
 from gatepost.core.store import Reader, Store
 from gatepost.core.story import Story
 from gatepost.core.tasks import Origin
@@ -61,8 +62,9 @@ async def retry(store: Store, story: Story, sender: dict[str, Json]) -> Reader:
             "never began. Start it again" if story.status is RunStatus.FAILED else f"is {story.status}. Fork it instead"
         )
         raise WrongStatus(f"Only a run that failed can be retried, and {story.run_id} {why}.")
-    if story.flow.fault:
-        raise WrongStatus(f"A retry would fail the same way, so fork an earlier step. {story.flow.fault}")
+    flow = _rewound(story.flow)
+    if flow.fault or any(isinstance(branch.place.next, Stop) for branch in flow.root.leaves()):
+        raise WrongStatus(f"A retry would fail the same way, so fork an earlier step. {story.error}")
     snapshot = Snapshot(
         snapshot=1,
         cause="retry",
@@ -70,7 +72,7 @@ async def retry(store: Store, story: Story, sender: dict[str, Json]) -> Reader:
         sender=_sender(sender),
         origin=story.origin,
         seq=story.seq,
-        position=_rewound(story.flow).position(),
+        position=flow.position(),
         files=story.files(),
     )
     execution_id = await store.start(story.run_id, story.graph, _packed(store, snapshot), after_failure=True)
@@ -138,9 +140,10 @@ async def _flow_at(store: Store, latest: Story, step: int) -> Flow:
     before = trail.earlier(store, story, keep)
     while not found and await anext(before, None) is not None:
         pass
-    if not found:
-        raise NotFound(f"Step {step} of run {latest.run_id} is no longer in Temporal's history.", "unknown_step")
-    return found[0]
+    if not found and step < latest.flow.step:
+        why = "is past the namespace's retention, or came before this run was forked"
+        raise NotFound(f"Step {step} of run {latest.run_id} {why}.", "unknown_step")
+    return found[0] if found else _rewound(latest.flow)
 
 
 def _rewound(flow: Flow) -> Flow:

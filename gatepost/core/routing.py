@@ -82,34 +82,20 @@ class Router:
 
     async def _without_items(self, name: str, edge: Edge) -> Next:
         """With no branch to wait for, go on at the fork's join."""
-        inner, seen, todo = 0, {name}, [(edge.targets[0], 0)]
-        while todo:
-            at, inner = todo.pop(0)
-            for each in self.blueprint.edges[at]:
-                if each.joins and not inner:
-                    return Go(do="go", to=self.blueprint.target(each.targets[0]))
-                todo += [(to, inner + each.forks - each.joins) for to in each.targets if to not in seen]
-                seen.update(each.targets)
+        joins, todo = self.blueprint.joins, list(edge.targets)
+        for at in todo:
+            done = [each for each in self.blueprint.edges[at] if Ending.DONE in each.on]
+            for each in sorted(done, key=lambda each: each.when is not None):
+                if each.joins and joins.closes(name, target := each.targets[0]):
+                    own = joins.depth(target, (*self.forks, name)) > len(self.forks)
+                    return Go(do="go", to=self.blueprint.target(target)) if own else self._join(target)
+                todo += [to for to in each.targets if to != name and to not in todo]
         return await self.out_of(name, Ending.DONE)
 
     def _join(self, target: str) -> Next:
-        blueprint, to = self.blueprint, self.blueprint.target(target)
-        sources = {
-            name
-            for name, edges in blueprint.edges.items()
-            if any(edge.joins and edge.targets[0] == target for edge in edges)
-        }
-        regions = {
-            depth: blueprint.region(source, target)
-            for depth, source in enumerate(self.forks, 1)
-            if scope_of(source) == scope_of(target)
-        }
-        if not regions:
-            return Go(do="go", to=to)
-        # The join closes the innermost of the open forks that feed the most of it.
-        depth = max(regions, key=lambda depth: (len(regions[depth] & sources), depth))
-        crossed = self.forks[:depth]
-        without = [
-            name for name in regions[depth] if not sources & blueprint.reach([name], unforked=crossed, before=target)
-        ]
-        return Join(do="join", to=to, depth=depth, without=tuple(sorted(without)))
+        joins, to, forks = self.blueprint.joins, self.blueprint.target(target), tuple(self.forks)
+        # A deploy may have taken a fork away from under its branches, which must still be joined.
+        gone = [at for at, fork in enumerate(forks, 1) if scope_of(fork) == scope_of(target) and not joins.region(fork)]
+        if depth := joins.depth(target, forks) or max(gone, default=0):
+            return Join(do="join", to=to, depth=depth, without=joins.without(target, forks[:depth]))
+        return Go(do="go", to=to)

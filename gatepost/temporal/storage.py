@@ -1,4 +1,4 @@
-"""The optional payload store: large payloads go to a directory, and the history holds a reference."""
+"""The optional payload store: large payloads go to a directory or a bucket, and the history holds a reference."""
 
 import asyncio
 import hashlib
@@ -17,10 +17,32 @@ from temporalio.converter import (
     StorageDriverStoreContext,
 )
 
+from gatepost.core.errors import Invalid, Unavailable
+
 
 async def open_store(location: str) -> ExternalStorage:
-    """The store that `GATEPOST_PAYLOAD_STORE` names."""
-    return ExternalStorage(drivers=[DirectoryDriver(Path(location).expanduser().resolve())])
+    """The store that `GATEPOST_PAYLOAD_STORE` names: a directory, or `s3://bucket/prefix`."""
+    scheme, is_url, rest = location.partition("://")
+    if not is_url:
+        return ExternalStorage(drivers=[_directory(Path(location).expanduser().resolve())])
+    bucket, _, prefix = rest.partition("/")
+    if scheme.lower() != "s3" or not bucket:
+        raise Invalid("GATEPOST_PAYLOAD_STORE must be the path of a directory, or s3://bucket/prefix.")
+    try:
+        from gatepost.temporal.s3 import BucketDriver
+    except ImportError as error:
+        raise Unavailable(
+            "A payload store in S3 needs the `s3` extra. In gatepost's source folder, run: pip install '.[s3]'"
+        ) from error
+    return ExternalStorage(drivers=[BucketDriver(bucket, prefix.strip("/"))])
+
+
+def _directory(root: Path) -> StorageDriver:
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Invalid(f"GATEPOST_PAYLOAD_STORE names {root}, which cannot be a directory: {error.strerror}.") from None
+    return DirectoryDriver(root)
 
 
 class DirectoryDriver(StorageDriver):

@@ -1,0 +1,45 @@
+"""`gatepost check`."""
+
+from typing import TYPE_CHECKING
+
+import typer
+
+from gatepost.cli.command import DEFAULT_APP, AppName, AsJson, Exit
+from gatepost.cli.output import print_fields, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from gatepost.temporal.check import Report
+
+
+async def check(app: AppName = DEFAULT_APP, as_json: AsJson = False) -> None:
+    """Before a deploy, list the open runs that this code would stall or fail to replay."""
+    from gatepost.loading import load_app
+    from gatepost.temporal import check as checking
+    from gatepost.temporal.client import Client
+
+    report = await checking.check(load_app(app), await Client.connect())
+    if as_json:
+        print_json(report)
+    else:
+        _print(report)
+    if not report.ok:
+        raise typer.Exit(Exit.FAILED)
+
+
+def _print(report: "Report") -> None:
+    print_fields(
+        [
+            ("Server", f"{report.address}, version {report.server_version}"),
+            ("Namespace", report.namespace),
+            ("Retention", f"{report.retention_days:g} day(s), after which an execution's part of the trail is gone"),
+            ("Task queue", report.task_queue),
+            ("Workers", ", ".join(report.workers) or "none"),
+            ("Open runs", report.open_runs),
+        ]
+    )
+    say()
+    if report.ok:
+        say("No open run would stall, and each replays.")
+    else:
+        rows = [(each.run_id, each.graph, each.kind, each.reason) for each in report.problems]
+        print_table(["RUN", "GRAPH", "PROBLEM", "REASON"], rows)
