@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Literal
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from gatepost.core import names
 from gatepost.core.client import RunInput
 from gatepost.core.data import Json, digest
-from gatepost.core.errors import Invalid, NotFound, Refused, RunExists, suggest
+from gatepost.core.errors import Invalid, NotFound, Queued, Refused, RunExists, suggest
 from gatepost.core.events import Event
 from gatepost.core.policy import Policy, Risk
 from gatepost.core.request import Request, RequestStatus, has_voted, is_reviewer, needs_name
@@ -157,16 +158,17 @@ class Access:
         key: str | None = None,
     ) -> Request:
         self.require(Scope.START)
-        request = await self._client.allow(
-            prompt,
-            action,
-            params,
-            risk=risk,
-            policy=policy,
-            callback_url=callback_url,
-            run_id=self._run_id("approval", run_id, key),
-            by=self.caller.name,
-        )
+        with _keyed(run_id, key):
+            request = await self._client.allow(
+                prompt,
+                action,
+                params,
+                risk=risk,
+                policy=policy,
+                callback_url=callback_url,
+                run_id=self._run_id("approval", run_id, key),
+                by=self.caller.name,
+            )
         self._require_started(request)
         self._site.open_requests.note(request)
         return request
@@ -184,8 +186,9 @@ class Access:
         self.require(Scope.START)
         if (app := self._site.app) is not None and graph not in app.blueprints:
             raise NotFound(f"There is no graph {graph[:80]!r}. {suggest(graph[:80], app.blueprints)}", "unknown_graph")
-        run_id = self._run_id("run", run_id, key)
-        run = await self._client.start(graph, input, run_id=run_id, state=state, by=self.caller.name)
+        with _keyed(run_id, key):
+            run_id = self._run_id("run", run_id, key)
+            run = await self._client.start(graph, input, run_id=run_id, state=state, by=self.caller.name)
         self._require_started(run)
         return run
 
@@ -238,12 +241,14 @@ class Access:
             return await self._client.get(run_id)
         # With no request named, the run accepts only an answer to a question that is open to anyone.
         fields = self._signed({"text": text, "data": data}, key)
-        reader, _ = await send_signal(self._client._store, run_id, RESUME, fields)
+        with _resendable():
+            reader, _ = await send_signal(self._client._store, run_id, RESUME, fields)
         return reader.story.run()
 
     async def send(self, run_id: str, text: str, *, key: str | None = None) -> Run:
         await self._steered(run_id)
-        return await self._client.send(run_id, text, by=self.caller.name, id=self._scoped(key))
+        with _resendable():
+            return await self._client.send(run_id, text, by=self.caller.name, id=self._scoped(key))
 
     async def cancel(self, run_id: str, *, reason: str | None = None, timeout: timedelta | None = None) -> Run:
         before = await self._steered(run_id)
@@ -268,9 +273,9 @@ class Access:
     async def _signal(self, request_id: str, fields: dict[str, Json], key: str | None) -> Request:
         """An outsider's attempt is sent too, so that it is in the audit; they learn nothing from its refusal."""
         try:
-            request = await self._client._signal_request(
-                request_id, self._signed({"request_id": request_id, **fields}, key)
-            )
+            with _resendable():
+                signed = self._signed({"request_id": request_id, **fields}, key)
+                request = await self._client._signal_request(request_id, signed)
         except Refused as refused:
             known = refused.request
             if known is None and refused.receipt.status is not None:
@@ -302,3 +307,26 @@ class Access:
 
     def _not_theirs(self) -> Denied:
         return Denied("not_eligible", f"{self._by} is not among the reviewers of this request.")
+
+
+@contextmanager
+def _keyed(run_id: str | None, key: str | None) -> Iterator[None]:
+    try:
+        yield
+    except RunExists:
+        if run_id is None and key is not None:
+            raise RunExists("This idempotency key was used for another body. Send a new key.") from None
+        raise
+
+
+@contextmanager
+def _resendable() -> Iterator[None]:
+    """The client's advice names a signal's id, which a caller over HTTP cannot send."""
+    try:
+        yield
+    except Queued as queued:
+        raise Queued(
+            "It is stored, but no worker has judged it yet. It will be judged as of the time it arrived. "
+            "To learn the verdict, look again later, or send it again under the same idempotency key.",
+            queued.id,
+        ) from None

@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from importlib import import_module
 from importlib.metadata import version
 from importlib.util import find_spec
 from urllib.parse import urlencode
@@ -15,11 +14,12 @@ from starlette.responses import RedirectResponse, Response
 from gatepost.core.app import App
 from gatepost.core.client import BaseClient
 from gatepost.core.errors import GatepostError, clip, spell
-from gatepost.server import signin
+from gatepost.server import pages, rest, signin
 from gatepost.server.guard import Guard
 from gatepost.server.problems import Denied, problem_of, problem_response
 from gatepost.server.settings import ServerSettings
 from gatepost.server.site import Site
+from gatepost.server.streams import CountStreams, Streams
 
 FOR_PROGRAMS = ("/api/", "/a2a/", "/.well-known/", "/healthz", "/readyz")
 
@@ -41,41 +41,64 @@ def create_app(client: BaseClient, settings: ServerSettings | None = None, app: 
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    api.state.site, api.state.pages = site, None
+    api.state.site, api.state.streams = site, Streams(site.settings)
+    api.state.sign_in_page = pages.sign_in_page
+    api.add_middleware(CountStreams, streams=api.state.streams)
     api.add_middleware(Guard, settings=site.settings)
-    for kind in (GatepostError, RequestValidationError, HTTPException):
+    for kind in (GatepostError, RequestValidationError, HTTPException, Exception):
         api.add_exception_handler(kind, _explain)
+    rest.mount(api)
     api.include_router(signin.router)
-    for name in ("pages", "a2a"):
-        if find_spec(f"gatepost.server.{name}") and hasattr(part := import_module(f"gatepost.server.{name}"), "mount"):
-            part.mount(api, site)
-            setattr(api.state, name, part)
+    pages.mount(api, site)
+    _mount_a2a(api, site)
     return api
+
+
+def _mount_a2a(api: FastAPI, site: Site) -> None:
+    if site.app is None:
+        why = "A2A needs the graphs. Name the app, as in: gatepost serve workflows:app"
+    elif find_spec("a2a") is None:
+        why = "A2A needs the a2a extra. In gatepost's source folder, run: pip install '.[a2a]'"
+    else:
+        if find_spec("gatepost.server.a2a") and hasattr(
+            a2a := __import__("gatepost.server.a2a", fromlist=["_"]), "mount"
+        ):
+            a2a.mount(api, site)
+        return
+
+    async def absent(_: Request) -> Response:
+        raise Denied("not_found", why)
+
+    api.add_route("/a2a/{path:path}", absent, methods=["GET", "POST"], include_in_schema=False)
 
 
 async def _explain(http: Request, error: Exception) -> Response:
     """Programs get problem JSON. People get a page, or are sent to sign in."""
     problem = problem_of(_ours(http, error))
-    page = getattr(http.app.state.pages, "error_page", None)
     if http.scope["path"].startswith(FOR_PROGRAMS) or "text/html" not in http.headers.get("accept", ""):
         response = problem_response(problem)
     elif problem.status == 401:
         back = http.scope["raw_path"].decode("latin-1") + (f"?{http.url.query}" if http.url.query else "")
         response = RedirectResponse(f"/sign-in?{urlencode({'next': back if http.method == 'GET' else '/'})}", 303)
     else:
-        response = page(http, problem) if page else problem_response(problem)
+        response = pages.error_page(http, problem)
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
     return response
+
+
+def _field(location: tuple[object, ...]) -> str:
+    return clip(".".join(map(str, location[1:] or location)), 100)
 
 
 def _ours(http: Request, error: Exception) -> GatepostError:
     if isinstance(error, GatepostError):
         return error
     if isinstance(error, RequestValidationError):
-        errors = {clip(".".join(map(str, each["loc"][1:])), 100): each["msg"] for each in error.errors()[:20]}
+        errors = {_field(each["loc"]): each["msg"].removeprefix("Value error, ") for each in error.errors()[:20]}
         return Denied("invalid", f"The request is not valid: {spell(errors)}", errors)
-    assert isinstance(error, HTTPException)
+    if not isinstance(error, HTTPException):
+        return GatepostError("The server failed, and its log says how. The call may or may not have counted.")
     if error.status_code == 404:
         return Denied("not_found", "There is nothing at this path. In an id, write a slash as %2F.")
     if error.status_code == 405:

@@ -23,14 +23,14 @@ class Cookie:
         key = settings.secret_key.get_secret_value() if settings.authenticates and settings.secret_key else "open"
         self._signer = URLSafeTimedSerializer(key, salt=name, signer_kwargs={"digest_method": hashlib.sha256})
 
-    def read(self, http: HTTPConnection) -> Json:
-        """None if it is absent, too old or not ours."""
+    def read(self, http: HTTPConnection) -> dict[str, Json]:
+        """Empty if it is absent, too old or not ours."""
         try:
-            return self._signer.loads(http.cookies.get(self.name, ""), max_age=self._seconds)
+            return dict(self._signer.loads(http.cookies.get(self.name, ""), max_age=self._seconds))
         except BadData:
-            return None
+            return {}
 
-    def write(self, response: Response, value: Json) -> None:
+    def write(self, response: Response, value: dict[str, Json]) -> None:
         signed = self._signer.dumps(value)
         if len(signed) > LONGEST:
             raise Denied("invalid", "The name and groups are too long for a cookie. Sign in with fewer groups.")

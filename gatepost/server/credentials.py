@@ -36,9 +36,9 @@ class Credentials:
         self._rates.spend(caller.key)
         return _acting(caller, http)
 
-    def count_stranger(self, http: HTTPConnection) -> None:
+    def count_stranger(self, http: HTTPConnection, purpose: str = "entry") -> None:
         """Those with no credential are counted by address, so that they use up nobody else's rate."""
-        self._rates.spend(http.client.host if http.client else "")
+        self._rates.spend(f"{purpose} {http.client.host if http.client else ''}")
 
     def token_owner(self, token: str) -> Caller:
         if (owner := self._settings.token_owners.get(hashed(token))) is None:
@@ -58,11 +58,11 @@ class Credentials:
 
     async def _holder(self, http: HTTPConnection) -> Caller:
         if not self._settings.authenticates:
-            chosen = self.session.read(http) or {}
+            chosen = self.session.read(http)
             return named(chosen.get("name"), chosen.get("groups", ()), scopes=EVERYTHING, unverified=True)
         if "authorization" in http.headers:
             return await self._bearer(http.headers["authorization"])
-        session = self.session.read(http) or {}
+        session = self.session.read(http)
         if owner := self._settings.token_owners.get(session.get("token", "")):
             return owner
         if self.provider and session.get("issuer") == self._settings.oidc_issuer:

@@ -1,7 +1,6 @@
 """What every request passes before a route sees it, and the headers that every response gets."""
 
 import asyncio
-from collections import Counter
 from urllib.parse import unquote
 
 from starlette.convertors import Convertor, register_url_convertor
@@ -46,7 +45,6 @@ register_url_convertor("id", _Id())
 class Guard:
     def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app, self._settings = app, settings
-        self._streams: Counter[str] = Counter()
         self._headers = HEADERS | ({"Strict-Transport-Security": "max-age=31536000"} if settings.https else {})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -70,7 +68,7 @@ class Guard:
         except ClientDisconnect:
             return None
         _keep_slashes(scope)
-        return await self._serve(scope, body, receive, stamped)
+        return await self._app(scope, _replaying(body, receive), stamped)
 
     def _check_local(self, http: Request) -> None:
         """Checking `Host` stops a site that has pointed its own name at this machine."""
@@ -118,49 +116,14 @@ class Guard:
             raise Denied("slow_body", f"The body did not arrive within {BODY_SECONDS} seconds.") from None
         return bytes(body)
 
-    async def _serve(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
-        """Streams are counted here, by their media type, so that no route can forget to."""
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-        holder: str | None = None
-        refused = False
 
-        async def replay() -> Message:
-            if unread:
-                return unread.pop()
-            return {"type": "http.disconnect"} if refused else await receive()
+def _replaying(body: bytes, receive: Receive) -> Receive:
+    unread: list[Message] = [{"type": "http.request", "body": body}]
 
-        async def counted(message: Message) -> None:
-            nonlocal holder, refused
-            if message["type"] == "http.response.start" and _is_stream(message):
-                try:
-                    holder = self._open_stream(scope)
-                except Denied as denied:
-                    refused = True
-                    await problem_response(problem_of(denied))(scope, receive, send)
-            if not refused:
-                await send(message)
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
 
-        try:
-            await self._app(scope, replay, counted)
-        finally:
-            if holder is not None:
-                self._streams -= Counter([holder])
-
-    def _open_stream(self, scope: Scope) -> str:
-        caller, settings = scope.get("gatepost.caller"), self._settings
-        holder = caller.key if caller else ""
-        if self._streams[holder] >= settings.max_streams_per_caller or self._streams.total() >= settings.max_streams:
-            raise Denied(
-                "too_many_streams",
-                f"The limit is {settings.max_streams_per_caller} open streams for a caller, and "
-                f"{settings.max_streams} in all. Close one.",
-            )
-        self._streams[holder] += 1
-        return holder
-
-
-def _is_stream(start: Message) -> bool:
-    return MutableHeaders(scope=start).get("content-type", "").startswith("text/event-stream")
+    return replay
 
 
 def _escaped(segment: str) -> str:

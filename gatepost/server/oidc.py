@@ -1,12 +1,184 @@
-"""OpenID Connect."""
+"""OpenID Connect: the code flow that signs people in, and the check of the provider's bearer tokens."""
 
+import asyncio
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from time import monotonic
+from typing import Annotated
+from urllib.parse import quote
+
+import httpx
+from authlib.oauth2.rfc7636 import create_s256_code_challenge  # type: ignore[import-untyped,unused-ignore]
+from authlib.oidc.core import CodeIDToken  # type: ignore[import-untyped,unused-ignore]
+from joserfc import jws, jwt
+from joserfc.errors import ExpiredTokenError, InvalidKeyIdError, JoseError
+from joserfc.jwk import KeySet
+from pydantic import AfterValidator
+
+from gatepost.core.data import Json, Record
+from gatepost.core.errors import Unavailable, clip, describe
 from gatepost.server.problems import Denied
-from gatepost.server.settings import ServerSettings
+from gatepost.server.settings import ServerSettings, check_private
+
+ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA", "Ed25519"]
+LEEWAY = 30
+KEYS_SECONDS = 600.0
+PAUSE_SECONDS = 5.0
+"""Between two fetches of the keys, so that made-up tokens cannot be used to flood the provider."""
+
+Endpoint = Annotated[str, AfterValidator(check_private)]
+Person = tuple[str, list[str]]
+
+
+class Discovery(Record):
+    issuer: str
+    jwks_uri: Endpoint
+    authorization_endpoint: Endpoint | None = None
+    token_endpoint: Endpoint | None = None
+    userinfo_endpoint: Endpoint | None = None
+    token_endpoint_auth_methods_supported: list[str] = ["client_secret_basic"]
 
 
 class Provider:
+    """Raises `Denied` for a bad token, and `Unavailable` if the provider cannot be asked."""
+
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
+        self._callback = f"{settings.url}/sign-in/callback"
+        self._known: tuple[Discovery, KeySet] | Unavailable | None = None
+        self._fetched = 0.0
+        self._fetching = asyncio.Lock()
 
-    async def bearer(self, token: str) -> tuple[str, list[str]]:
-        raise Denied("unauthenticated", "The token is not known here.")
+    async def bearer(self, token: str) -> Person:
+        if not self._settings.oidc_audience:
+            raise Denied("unauthenticated", "The provider's tokens are taken only if GATEPOST_OIDC_AUDIENCE is set.")
+        return self._person((await self._verified(token, self._settings.oidc_audience)).claims)
+
+    async def begin(self) -> tuple[str, dict[str, str]]:
+        """Where to send the browser, and the secrets that it must bring back."""
+        discovery, _ = await self._published()
+        attempt = {name: secrets.token_urlsafe(32) for name in ("state", "nonce", "verifier")}
+        query = {
+            "response_type": "code",
+            "client_id": self._settings.oidc_client_id,
+            "redirect_uri": self._callback,
+            "scope": self._settings.oidc_scope,
+            "state": attempt["state"],
+            "nonce": attempt["nonce"],
+            "code_challenge": create_s256_code_challenge(attempt["verifier"]),
+            "code_challenge_method": "S256",
+        }
+        if discovery.authorization_endpoint is None:
+            raise Unavailable("The identity provider publishes no authorization endpoint, so nobody can sign in.")
+        return str(httpx.URL(discovery.authorization_endpoint).copy_merge_params(query)), attempt
+
+    async def finish(self, attempt: Mapping[str, str], query: Mapping[str, str]) -> Person:
+        """`query` is what the provider sent the browser back with."""
+        if not attempt or not secrets.compare_digest(attempt["state"].encode(), query.get("state", "").encode()):
+            raise Denied("unauthenticated", "This sign-in did not begin in this browser, or took too long. Try again.")
+        if "code" not in query:
+            raise Denied("unauthenticated", f"The provider refused the sign-in: {clip(query.get('error', ''), 100)}.")
+        discovery, _ = await self._published()
+        tokens = await self._redeem(discovery, query["code"], attempt["verifier"])
+        client_id, access = self._settings.oidc_client_id or "", tokens.get("access_token")
+        token = await self._verified(str(tokens.get("id_token")), client_id)
+        with _checking():
+            expected = {"nonce": attempt["nonce"], "client_id": client_id, "access_token": access}
+            CodeIDToken(token.claims, token.header, params=expected).validate(leeway=LEEWAY)
+        claims, wanted = token.claims, (self._settings.oidc_name_claim, self._settings.oidc_groups_claim)
+        if discovery.userinfo_endpoint and any(_claim(claims, name) is None for name in wanted):
+            more = await _call("GET", discovery.userinfo_endpoint, headers={"Authorization": f"Bearer {access}"})
+            claims = more | claims if more.get("sub") == claims["sub"] else claims
+        return self._person(claims)
+
+    async def _redeem(self, discovery: Discovery, code: str, verifier: str) -> dict[str, Json]:
+        client_id, secret = self._settings.oidc_client_id or "", self._settings.oidc_client_secret
+        form = {"grant_type": "authorization_code", "code": code, "redirect_uri": self._callback}
+        form |= {"code_verifier": verifier, "client_id": client_id}
+        auth = None
+        if secret and "client_secret_basic" in discovery.token_endpoint_auth_methods_supported:
+            auth = (quote(client_id, safe=""), quote(secret.get_secret_value(), safe=""))
+        elif secret:
+            form["client_secret"] = secret.get_secret_value()
+        return await _call("POST", discovery.token_endpoint or "", data=form, auth=auth)
+
+    async def _verified(self, text: str, audience: str) -> jwt.Token:
+        registry = jws.JWSRegistry(algorithms=ALGORITHMS, strict_check_header=False)
+        discovery, keys = await self._published()
+        with _checking():
+            try:
+                token = jwt.decode(text, keys, registry=registry)
+            except InvalidKeyIdError:  # the provider may have rotated its keys
+                token = jwt.decode(text, (await self._published(PAUSE_SECONDS))[1], registry=registry)
+            jwt.JWTClaimsRegistry(
+                leeway=LEEWAY,
+                iss={"essential": True, "value": discovery.issuer},
+                aud={"essential": True, "value": audience},
+                exp={"essential": True},
+            ).validate(token.claims)
+        return token
+
+    def _person(self, claims: dict[str, Json]) -> Person:
+        wanted = self._settings.oidc_name_claim
+        name, groups = _claim(claims, wanted), _claim(claims, self._settings.oidc_groups_claim) or []
+        if not isinstance(name, str):
+            raise Denied("unauthenticated", f"The token has no claim {wanted!r}. See GATEPOST_OIDC_NAME_CLAIM.")
+        if wanted == "email" and claims.get("email_verified") in (False, "false"):
+            raise Denied("unauthenticated", f"The provider has not verified the address {clip(name, 200)}.")
+        return name, groups if isinstance(groups, list) else [groups]
+
+    async def _published(self, oldest: float = KEYS_SECONDS) -> tuple[Discovery, KeySet]:
+        async with self._fetching:
+            oldest = oldest if isinstance(self._known, tuple) else PAUSE_SECONDS
+            if self._known is None or monotonic() - self._fetched >= oldest:
+                try:
+                    self._known = await self._fetch()
+                except Unavailable as error:
+                    self._known = error
+                self._fetched = monotonic()
+        if isinstance(self._known, Unavailable):
+            raise self._known.with_traceback(None)
+        return self._known
+
+    async def _fetch(self) -> tuple[Discovery, KeySet]:
+        issuer = (self._settings.oidc_issuer or "").rstrip("/")
+        try:
+            discovery = Discovery.model_validate(await _call("GET", f"{issuer}/.well-known/openid-configuration"))
+            if discovery.issuer.rstrip("/") != issuer:
+                raise ValueError(f"it calls itself {discovery.issuer}")
+            published: Json = await _call("GET", discovery.jwks_uri)
+            return discovery, KeySet.import_key_set(published)
+        except (Denied, JoseError, KeyError, ValueError) as error:
+            raise Unavailable(f"{issuer} is not usable as GATEPOST_OIDC_ISSUER: {describe(error)}") from None
+
+
+@contextmanager
+def _checking() -> Iterator[None]:
+    try:
+        yield
+    except ExpiredTokenError:
+        raise Denied("token_expired", "The token has expired. Get a new one from the provider.") from None
+    except (JoseError, ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise Denied("unauthenticated", f"The token is not valid here: {clip(str(error), 200)}") from None
+
+
+def _claim(claims: Json, name: str) -> Json:
+    """A name with dots is a path, as in `realm_access.roles`, unless a claim has that very name."""
+    if not isinstance(claims, dict):
+        return None
+    head, dot, rest = name.partition(".")
+    return claims.get(name) if name in claims or not dot else _claim(claims.get(head), rest)
+
+
+async def _call(method: str, url: str, **options: Json) -> dict[str, Json]:
+    try:
+        async with httpx.AsyncClient(timeout=5) as http:
+            response = await http.request(method, url, **options)
+        answer = dict(response.json())
+        if response.is_client_error:
+            raise Denied("unauthenticated", f"The provider refused: {clip(str(answer.get('error')), 100)}.")
+        response.raise_for_status()
+    except (httpx.HTTPError, TypeError, ValueError) as error:
+        raise Unavailable(f"The identity provider gives no usable answer at {url}: {describe(error)}") from None
+    return answer

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from starlette.responses import Response
 
 from gatepost.core.data import Record
-from gatepost.core.errors import GatepostError, Refused, clip
+from gatepost.core.errors import GatepostError, Queued, Refused, clip
 from gatepost.core.request import Request
 
 MEDIA_TYPE = "application/problem+json"
@@ -51,13 +51,17 @@ class Denied(GatepostError):
 
 
 class Problem(Record):
-    """RFC 9457. `errors` says what is wrong with each field; `request` is the request as it stands."""
+    """RFC 9457. `errors` says what is wrong with each field; `request` is the request as it stands.
+
+    `id` names what is queued: the run that was started, or the signal that was sent.
+    """
 
     type: str = "about:blank"
     title: str
     status: int
     code: str
     detail: str
+    id: str | None = None
     errors: dict[str, str] | None = None
     settled_by: str | None = None
     request: Request | None = None
@@ -71,6 +75,7 @@ def problem_of(error: GatepostError) -> Problem:
         status=status,
         code=error.code,
         detail=clip(str(error), 2000),
+        id=error.id if isinstance(error, Queued) else None,
         errors=(refused.receipt.errors if refused else error.errors if isinstance(error, Denied) else None) or None,
         settled_by=refused.receipt.settled_by if refused else None,
         request=refused.request if refused else None,

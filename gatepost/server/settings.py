@@ -58,7 +58,7 @@ class ServerSettings(Section):
     oidc_name_claim: str = "email"
     oidc_groups_claim: str = "groups"
     oidc_starters: Names = ()
-    oidc_reviewers: Names = ("*",)
+    oidc_reviewers: Names = ()
     oidc_auditors: Names = ()
 
     max_body_bytes: Annotated[int, Field(ge=1000)] = 1_000_000
@@ -78,6 +78,9 @@ class ServerSettings(Section):
             raise ValueError("OpenID Connect needs GATEPOST_OIDC_ISSUER")
         if self.oidc_issuer and not (self.oidc_client_id or self.oidc_audience):
             raise ValueError("Set GATEPOST_OIDC_CLIENT_ID for sign-in, or GATEPOST_OIDC_AUDIENCE for bearer tokens")
+        if self.oidc_issuer and not (self.oidc_starters or self.oidc_reviewers or self.oidc_auditors):
+            # No default: at a public provider, everyone in the world can sign in.
+            raise ValueError("Say who may review in GATEPOST_OIDC_REVIEWERS, as in group:staff, or * for everyone")
         if self.oidc_client_id and not self.url:
             raise ValueError("Sign-in needs GATEPOST_URL, the address that the provider sends people back to")
         if self.authenticates and len(self.secret_key or "") < SECRET_LENGTH:

@@ -8,10 +8,14 @@ from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
 from gatepost.core.errors import GatepostError
+from gatepost.server.cookies import Cookie
 from gatepost.server.credentials import named
-from gatepost.server.problems import problem_of, problem_response
+from gatepost.server.oidc import Provider
+from gatepost.server.problems import Denied, problem_of
 from gatepost.server.site import site_of
 from gatepost.server.tokens import hashed
+
+ATTEMPT_SECONDS = 600
 
 router = APIRouter(include_in_schema=False)
 Field = Annotated[str, Form()]
@@ -54,11 +58,50 @@ async def sign_in(
     return response
 
 
+@router.get("/sign-in/oidc")
+async def go_to_provider(http: Request, next: str = "/") -> Response:
+    try:
+        provider, cookie = _provider(http)
+        url, attempt = await provider.begin()
+    except GatepostError as error:
+        return _page(http, next, error)
+    response = RedirectResponse(url, 303)
+    cookie.write(response, {**attempt, "next": _local(next)})
+    return response
+
+
+@router.get("/sign-in/callback")
+async def back_from_provider(http: Request) -> Response:
+    site, attempt = site_of(http), {}
+    try:
+        provider, cookie = _provider(http)
+        attempt = cookie.read(http)
+        person = site.credentials.person(*await provider.finish(attempt, http.query_params))
+        if not person.scopes:
+            raise Denied("forbidden", f"{person.name} has no access here. Ask whoever runs this server.")
+        response = RedirectResponse(attempt["next"], 303)
+        session = {"issuer": site.settings.oidc_issuer, "name": person.name, "groups": person.groups}
+        site.credentials.session.write(response, session)
+    except GatepostError as error:
+        return _page(http, attempt.get("next", "/"), error)
+    cookie.clear(response)
+    return response
+
+
 @router.post("/sign-out")
 async def sign_out(http: Request) -> Response:
     response = RedirectResponse("/sign-in", 303)
     site_of(http).credentials.session.clear(response)
     return response
+
+
+def _provider(http: Request) -> tuple[Provider, Cookie]:
+    """The provider, and the cookie that ties an attempt to this browser, whichever replica it comes back to."""
+    site = site_of(http)
+    if site.credentials.provider is None or not site.settings.oidc_client_id:
+        raise Denied("not_found", "No identity provider is configured for signing in.")
+    site.credentials.count_stranger(http)
+    return site.credentials.provider, Cookie(site.settings, "gatepost-attempt", ATTEMPT_SECONDS)
 
 
 def _local(path: str) -> str:
@@ -76,7 +119,5 @@ def _page(http: Request, next: str, error: GatepostError | None = None) -> Respo
         error=problem.detail if problem else None,
         status=problem.status if problem else 200,
     )
-    if (render := getattr(http.app.state.pages, "sign_in_page", None)) is None:
-        return problem_response(problem) if problem else Response("Sign in")
-    page: Response = render(http, form)
+    page: Response = http.app.state.sign_in_page(http, form)
     return page

@@ -1,18 +1,46 @@
 """API tokens. The server knows only their hashes, so its settings let nobody in."""
 
 import hashlib
+import os
 import re
 import secrets
 from collections.abc import Iterable
+from pathlib import Path
 from urllib.parse import quote, unquote
 
+from dotenv import set_key
 from pydantic import ValidationError
 
 from gatepost.core.errors import Invalid, describe, suggest
 from gatepost.server.caller import Caller, Scope
+from gatepost.settings import ENV_FILE, Section
 
 PREFIX = "gp_"
 _SHAPE = "NAME:SCOPES:GROUPS:SHA256, as `gatepost token` writes it"
+
+
+class _Existing(Section):
+    tokens: str = ""
+    secret_key: str = ""
+
+
+def issue(name: str, scopes: Iterable[str], groups: Iterable[str]) -> tuple[str, dict[str, str]]:
+    """A new token, and the settings that let it in beside those there are."""
+    existing = _Existing.load()
+    token, entry = new_token(name, scopes, groups)
+    settings = {"GATEPOST_TOKENS": " ".join([*existing.tokens.split(), entry])}
+    return token, settings | ({} if existing.secret_key else {"GATEPOST_SECRET_KEY": secrets.token_hex(32)})
+
+
+def save(settings: dict[str, str]) -> None:
+    if os.environ.get("GATEPOST_TOKENS"):
+        raise Invalid(f"GATEPOST_TOKENS is set in the environment, which wins over {ENV_FILE}. Use --print.")
+    try:
+        Path(ENV_FILE).touch(0o600)
+        for key, value in settings.items():
+            set_key(ENV_FILE, key, value)
+    except OSError as error:
+        raise Invalid(f"{ENV_FILE} cannot be written: {error.strerror}. Use --print.") from None
 
 
 def new_token(name: str, scopes: Iterable[str], groups: Iterable[str] = ()) -> tuple[str, str]:

@@ -1,0 +1,101 @@
+"""The commands that serve HTTP, and let callers in."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gatepost.cli.command import DEFAULT_APP
+from gatepost.cli.output import say
+
+if TYPE_CHECKING:
+    from gatepost import App, Client
+
+
+async def serve(
+    app: Annotated[
+        str | None,
+        typer.Argument(metavar="[APP]", help=f"For drawings and A2A. By default {DEFAULT_APP}, if there is one."),
+    ] = None,
+    host: Annotated[str, typer.Option("--host", metavar="HOST", help="Where to listen.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option("--port", min=0, max=65535, metavar="PORT", help="The port.")] = 8000,
+) -> None:
+    """Serve the inbox, REST and A2A until SIGTERM or Ctrl-C. It runs no worker."""
+    import asyncio
+    import signal
+
+    from temporalio.service import RetryConfig
+
+    from gatepost import Client
+    from gatepost.cli.logs import configure_logging
+
+    configure_logging()
+    loaded, stop = _app(app), asyncio.Event()
+    # Lazily, so that the server comes up while Temporal is down, and says so with a 503.
+    quick = RetryConfig(max_elapsed_time_millis=1000, max_interval_millis=300)
+    client = await Client.connect(lazy=True, retry_config=quick)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    async with http_server(client, loaded, host=host, port=port) as url:
+        say(f"Inbox: {url}", err=True)
+        await stop.wait()
+
+
+def token(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The person or program, as the audit will name them.")],
+    scopes: Annotated[
+        list[str], typer.Option("--scope", metavar="SCOPE", help="start, review, audit or delegate. Repeat for more.")
+    ],
+    groups: Annotated[list[str] | None, typer.Option("--group", metavar="GROUP", help="Repeat for more.")] = None,
+    show: Annotated[bool, typer.Option("--print", help="Print the settings, and leave .env alone.")] = False,
+) -> None:
+    """Make an API token. Its hash goes into .env, and the token itself is shown once."""
+    from gatepost.server.tokens import issue, save
+
+    made, settings = issue(name, _words(scopes), _words(groups or []))
+    if show:
+        say(f"The token, which is shown only now: {made}", err=True)
+        # The first line is empty, in case the file that this is appended to does not end in a line break.
+        for line in ["", *(f'{key}="{value}"' for key, value in settings.items())]:
+            say(line)
+    else:
+        save(settings)
+        say(made)
+        say(f"That token is shown only now. Saved {' and '.join(settings)} in .env; restart the server.", err=True)
+
+
+@asynccontextmanager
+async def http_server(
+    client: "Client", app: "App | None", *, host: str, port: int, demo: bool = False
+) -> AsyncIterator[str]:
+    """Yields the URL to open, once it listens. It installs no signal handlers."""
+    from gatepost.extras import need
+
+    need("fastapi", "server")
+
+    from gatepost.server.app import create_app
+    from gatepost.server.hosting import hosted
+    from gatepost.server.settings import ServerSettings
+
+    settings = ServerSettings.load()
+    async with hosted(create_app(client, settings, app), host, port) as url:
+        if not settings.url:
+            os.environ["GATEPOST_URL"] = url  # for the links that a worker in this process sends
+        yield settings.url or url
+
+
+def _app(name: str | None) -> "App | None":
+    from pathlib import Path
+
+    from gatepost.loading import load_app
+
+    module = DEFAULT_APP.partition(":")[0]
+    if name is None and not (Path(module, "__init__.py").exists() or Path(f"{module}.py").exists()):
+        return None
+    return load_app(name or DEFAULT_APP)
+
+
+def _words(options: list[str]) -> list[str]:
+    return [word.strip() for option in options for word in option.split(",") if word.strip()]

@@ -1,0 +1,121 @@
+"""Asking for approvals, listing requests and deciding them."""
+
+from base64 import urlsafe_b64decode, urlsafe_b64encode
+from bisect import bisect_right
+from typing import Annotated, Literal
+
+from fastapi import Body, Query
+from fastapi import Request as Http
+from pydantic import TypeAdapter
+from starlette.responses import Response
+
+from gatepost.core.data import Json, dump
+from gatepost.core.errors import Invalid
+from gatepost.core.request import Request
+from gatepost.server.cache import place
+from gatepost.server.caller import Scope
+from gatepost.server.rest.bodies import Allow, Answer, Approve, Claim, Linked, Reject, Release, RequestPage
+from gatepost.server.rest.routing import Cursor, Key, Limit, new_router, reply
+from gatepost.server.site import Granted, base_url, request_path
+
+PROMPT, ACTION = "High-risk operation requiring approval", "performAction"
+_PLACE = TypeAdapter(tuple[float, float, str])
+
+router = new_router("approvals")
+
+
+@router.post("/submit", response_model=Linked)
+async def submit(http: Http, access: Granted, params: Annotated[dict[str, Json], Body()], key: Key = None) -> Response:
+    """Any JSON object becomes the parameters of a new approval, which needs one approval."""
+    return reply(_linked(http, await access.allow(PROMPT, ACTION, params, key=key)))
+
+
+@router.post("", response_model=Linked)
+async def allow(http: Http, access: Granted, body: Allow, key: Key = None) -> Response:
+    """Open an approval for a caller that acts by itself. Act only once `approved`, and with its `params` then."""
+    return reply(_linked(http, await access.allow(**dict(body), key=key)))
+
+
+@router.get("", response_model=RequestPage)
+async def inbox(
+    http: Http,
+    access: Granted,
+    view: Annotated[
+        Literal["todo", "all"] | None,
+        Query(description="Those left for you to decide, the default for a named reviewer; or all that you may see."),
+    ] = None,
+    graph: str | None = None,
+    limit: Limit = 50,
+    cursor: Cursor = None,
+) -> Response:
+    """Open requests, earliest deadline first. The listing may lag a moment behind the runs."""
+    reviewer = access.can(Scope.REVIEW) and access.caller.name is not None
+    found = await access.inbox(everything=view == "all" if view else not reviewer)
+    found = [each for each in found if graph in (None, each.graph)]
+    start = bisect_right(found, _place_of(cursor), key=place) if cursor else 0
+    page = found[start : start + limit]
+    more = urlsafe_b64encode(dump(place(page[-1]))).decode().rstrip("=") if start + limit < len(found) else None
+    return reply(RequestPage(items=[_linked(http, each) for each in page], next=more, total=len(found)))
+
+
+@router.get("/{request_id:id}", response_model=Linked)
+async def get_request(http: Http, access: Granted, request_id: str) -> Response:
+    """One request, open or settled, as its run has it now."""
+    return reply(_linked(http, await access.request(request_id)))
+
+
+@router.post("/{request_id:id}/claim", response_model=Linked)
+async def claim(
+    http: Http, access: Granted, request_id: str, body: Annotated[Claim, Body(default_factory=Claim)], key: Key = None
+) -> Response:
+    """Keep others from approving or answering, for 15 minutes unless `lease` says otherwise."""
+    return reply(_linked(http, await access.decide(request_id, "claim", **dict(body), key=key)))
+
+
+@router.post("/{request_id:id}/release", response_model=Linked)
+async def release(
+    http: Http,
+    access: Granted,
+    request_id: str,
+    body: Annotated[Release, Body(default_factory=Release)],
+    key: Key = None,
+) -> Response:
+    """Give up a claim."""
+    return reply(_linked(http, await access.decide(request_id, "release", key=key)))
+
+
+@router.post("/{request_id:id}/approve", response_model=Linked)
+async def approve(
+    http: Http,
+    access: Granted,
+    request_id: str,
+    body: Annotated[Approve, Body(default_factory=Approve)],
+    key: Key = None,
+) -> Response:
+    """Vote for the revision that you saw. `params` first changes those parameters, and clears other votes."""
+    return reply(_linked(http, await access.decide(request_id, "approve", **dict(body), key=key)))
+
+
+@router.post("/{request_id:id}/reject", response_model=Linked)
+async def reject(
+    http: Http, access: Granted, request_id: str, body: Annotated[Reject, Body(default_factory=Reject)], key: Key = None
+) -> Response:
+    """Settle the request as rejected."""
+    return reply(_linked(http, await access.decide(request_id, "reject", **dict(body), key=key)))
+
+
+@router.post("/{request_id:id}/answer", response_model=Linked)
+async def answer(http: Http, access: Granted, request_id: str, body: Answer, key: Key = None) -> Response:
+    """Reply to a question, with `text`, or with `data` that fits its `form`."""
+    return reply(_linked(http, await access.answer(request_id, **dict(body), key=key)))
+
+
+def _linked(http: Http, request: Request) -> Linked:
+    return Linked.model_construct(**dict(request), url=base_url(http) + request_path(request.id))
+
+
+def _place_of(cursor: str) -> tuple[float, float, str]:
+    try:
+        return _PLACE.validate_json(urlsafe_b64decode(cursor + "=="))
+    except ValueError:
+        raise Invalid("The cursor is not one that this listing gave. Send the `next` of the page before.") from None

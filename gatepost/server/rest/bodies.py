@@ -1,0 +1,111 @@
+"""What the API takes and gives."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, StrictStr, model_validator
+
+from gatepost.core import limits
+from gatepost.core.data import Json, Record
+from gatepost.core.durations import Duration
+from gatepost.core.events import Event
+from gatepost.core.policy import Policy, Risk
+from gatepost.core.request import Request
+from gatepost.core.run import RunSummary
+
+Comment = Annotated[StrictStr, Field(max_length=limits.COMMENT_LENGTH)]
+Revision = Annotated[int, Field(strict=True, ge=1, description="The revision of the request that you saw.")]
+
+
+class Body(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nameless(cls, fields: Json) -> Json:
+        if isinstance(fields, dict) and fields.keys() & {"by", "groups", "via", "unverified"}:
+            raise ValueError(
+                "a name and groups come from the credential, never from the body. "
+                "To act for someone, send the headers Gatepost-User and Gatepost-Groups"
+            )
+        return fields
+
+
+class Allow(Body):
+    prompt: StrictStr
+    action: Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_LENGTH)]
+    params: dict[str, Json] | StrictStr = {}
+    risk: Annotated[Risk, BeforeValidator(Risk)] = Risk.MEDIUM
+    policy: Policy | None = None
+    callback_url: StrictStr | None = None
+    run_id: StrictStr | None = None
+
+
+class Claim(Body):
+    lease: Duration | None = None
+
+
+class Release(Body):
+    pass
+
+
+class Reject(Body):
+    comment: Comment | None = None
+    revision: Revision = 1
+
+
+class Approve(Reject):
+    params: dict[str, Json] | StrictStr | None = None
+
+
+class Answer(Reject):
+    text: StrictStr | None = None
+    data: Json = None
+
+
+class Turn(Body):
+    role: Literal["user", "assistant", "system", "tool"]
+    text: StrictStr = ""
+    data: Json = None
+
+
+class Start(Body):
+    graph: StrictStr
+    input: StrictStr | list[Turn] | dict[str, Json] | None = None
+    run_id: StrictStr | None = None
+    state: dict[str, Json] | None = None
+
+
+class Resume(Body):
+    text: StrictStr | None = None
+    data: Json = None
+    request_id: StrictStr | None = None
+
+
+class Send(Body):
+    text: StrictStr
+
+
+class Cancel(Body):
+    reason: Annotated[StrictStr, Field(max_length=1000)] | None = None
+
+
+class Linked(Request):
+    """A request, and the `url` of its page."""
+
+    url: str
+
+
+class RequestPage(Record):
+    items: list[Linked]
+    next: str | None
+    total: int
+
+
+class RunPage(Record):
+    items: list[RunSummary]
+    next: str | None
+
+
+class EventPage(Record):
+    items: list[Event]
+    next: str | None

@@ -1,0 +1,142 @@
+"""Starting, reading and steering runs."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import Body, Header, Query
+from starlette.responses import Response, StreamingResponse
+
+from gatepost.core.client import RunInput
+from gatepost.core.errors import GatepostError, Invalid, Queued, TimedOut
+from gatepost.core.events import Event
+from gatepost.core.message import Message
+from gatepost.core.run import Run
+from gatepost.server import streams
+from gatepost.server.access import Access
+from gatepost.server.paging import first
+from gatepost.server.problems import problem_of
+from gatepost.server.rest.bodies import Cancel, EventPage, Resume, RunPage, Send, Start
+from gatepost.server.rest.routing import Key, Limit, new_router, reply
+from gatepost.server.site import Granted
+
+DEEPEST = 10_000
+CANCEL_WAIT = timedelta(seconds=10)
+KEEP_ALIVE_SECONDS = 15.0
+STREAM_SECONDS = 300.0
+"""The client then reconnects, and its credential is checked again."""
+
+Wait = Annotated[float, Query(ge=0, le=60, description="Seconds to wait for the run to pause or end.")]
+Count = Annotated[int, Query(ge=0, description="The `next` of the page before.")]
+
+router = new_router("runs")
+
+
+@router.post("", response_model=Run)
+async def start(access: Granted, body: Start, wait: Wait = 0, key: Key = None) -> Response:
+    """Start a run. The same `run_id` and input again is the same run."""
+    run = await access.start(body.graph, _input(body, access), run_id=body.run_id, state=body.state, key=key)
+    return reply(await _after(access, run, wait))
+
+
+@router.get("", response_model=RunPage)
+async def list_runs(
+    access: Granted, graph: str | None = None, status: str | None = None, limit: Limit = 50, cursor: Count = 0
+) -> Response:
+    """The runs that you started, or all for an auditor: open ones first, then the latest to end."""
+    if cursor >= DEEPEST:
+        raise Invalid(f"A listing goes {DEEPEST:,} runs deep. Narrow it with graph or status.")
+    end = cursor + limit
+    found = await first(access.runs(graph=graph, status=status), end + 1)
+    return reply(RunPage(items=found[cursor:end], next=str(end) if len(found) > end else None))
+
+
+@router.get("/{run_id:id}", response_model=Run)
+async def get_run(access: Granted, run_id: str, wait: Wait = 0) -> Response:
+    return reply(await _after(access, await access.run(run_id), wait))
+
+
+@router.get("/{run_id:id}/audit", response_model=EventPage)
+async def audit(
+    access: Granted, run_id: str, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000, cursor: Count = 0
+) -> Response:
+    """The run's trail, oldest event first."""
+    found = [event for event in await access.audit(run_id) if event.seq > cursor]
+    return reply(EventPage(items=found[:limit], next=str(found[limit - 1].seq) if len(found) > limit else None))
+
+
+@router.get(
+    "/{run_id:id}/events",
+    response_class=Response,
+    responses={200: {"content": {streams.MEDIA_TYPE: {}}}, 204: {"description": "The run has ended; nothing is left."}},
+)
+async def events(
+    access: Granted,
+    run_id: str,
+    after: Annotated[int, Query(ge=0)] = 0,
+    last: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
+) -> Response:
+    """The trail as server-sent events, live until the run ends. An event's `id` is its `seq`."""
+    after = after if last is None else last
+    if (await access.run(run_id)).status.ended and all(event.seq <= after for event in await access.audit(run_id)):
+        return Response(status_code=204)  # the one answer that stops a browser from reconnecting
+    frames = _frames(access.events(run_id, after=after))
+    return StreamingResponse(frames, media_type=streams.MEDIA_TYPE, headers={"X-Accel-Buffering": "no"})
+
+
+@router.post("/{run_id:id}/resume", response_model=Run)
+async def resume(access: Granted, run_id: str, body: Resume, wait: Wait = 10, key: Key = None) -> Response:
+    """Answer the open question of your run."""
+    return reply(await _after(access, await access.resume(run_id, **dict(body), key=key), wait))
+
+
+@router.post("/{run_id:id}/messages", response_model=Run)
+async def send(access: Granted, run_id: str, body: Send, wait: Wait = 0, key: Key = None) -> Response:
+    """Add a message to the conversation of your run. It never settles a request."""
+    return reply(await _after(access, await access.send(run_id, body.text, key=key), wait))
+
+
+@router.post("/{run_id:id}/cancel", response_model=Run)
+async def cancel(access: Granted, run_id: str, body: Annotated[Cancel, Body(default_factory=Cancel)]) -> Response:
+    """End your run. One that has ended stays as it is."""
+    try:
+        return reply(await access.cancel(run_id, reason=body.reason, timeout=CANCEL_WAIT))
+    except TimedOut:
+        # A hung Temporal times out too, and then nothing says that the cancel was stored.
+        await access.run(run_id)
+        raise Queued(f"Run {run_id} has not ended yet: it waits for its started actions.", run_id) from None
+
+
+def _input(body: Start, access: Access) -> RunInput:
+    if not isinstance(body.input, list):
+        return body.input
+    return [Message(**dict(turn), by=access.caller.name if turn.role == "user" else None) for turn in body.input]
+
+
+async def _after(access: Access, run: Run, seconds: float) -> Run:
+    if seconds < 0.001:
+        return run
+    with suppress(TimedOut):
+        return await access.wait(run.run_id, timeout=timedelta(seconds=seconds))
+    return await access.run(run.run_id)
+
+
+async def _frames(events: AsyncGenerator[Event]) -> AsyncGenerator[str]:
+    clock = asyncio.get_running_loop().time
+    end, coming = clock() + STREAM_SECONDS, asyncio.ensure_future(anext(events, None))
+    try:
+        yield "retry: 1000\n\n"
+        while clock() < end:
+            if not (await asyncio.wait([coming], timeout=KEEP_ALIVE_SECONDS))[0]:
+                yield ": waiting\n\n"
+            elif (event := coming.result()) is None:
+                return
+            else:
+                coming = asyncio.ensure_future(anext(events, None))
+                yield f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n"
+    except GatepostError as error:
+        yield f"event: problem\ndata: {problem_of(error).model_dump_json(exclude_none=True)}\n\n"
+    finally:
+        coming.cancel()
