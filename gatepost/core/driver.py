@@ -60,7 +60,6 @@ class Driver(ABC):
         self.history_bytes = 0
         self._outbox: deque[Event] = deque()
         self._posting = False
-        self._fresh = False
 
     @abstractmethod
     def now(self) -> datetime: ...
@@ -118,6 +117,16 @@ class Driver(ABC):
                 return run.status[0].ended
             else:
                 await self.idle()
+                await self._look_behind_signal()
+
+    async def _look_behind_signal(self) -> None:
+        """Temporal wakes a run for a signal before it tells of a reset or a cancel that came with it, and nothing
+        may happen in between. Any local task lets those catch up: the signal's hearing, or else an empty page.
+        """
+        first = self.inputs[0] if self.inputs else None
+        if isinstance(first, Incoming) and not self.run.intake.needs_hearing(first):
+            status, error = self.run.journal.written
+            await self.record(Page(journal=1, status=status, error=error))
 
     async def _begin(self, args: Sequence[bytes]) -> None:
         task = self.run.opening(args, reset=self.restarted())
@@ -156,17 +165,14 @@ class Driver(ABC):
             self._posting = False
         elif isinstance(input, datetime):
             run.tick(input)
-        else:
-            self._fresh = True
-            if hearing := run.intake.receive(input):
-                result = await self._call(hearing.task)
-                await self._interrupts()
-                run.intake.judge(hearing, result)
+        elif hearing := run.intake.receive(input):
+            result = await self._call(hearing.task)
+            await self._interrupts()
+            run.intake.judge(hearing, result)
 
     def _must_write(self) -> bool:
-        """Temporal hands over signals just ahead of a cancel or a reset. Writing first lets those catch up."""
         journal = self.run.journal
-        return (self._fresh and len(journal) > 0) or len(journal) > UNWRITTEN_ENTRIES or journal.size > PAGE_BYTES
+        return len(journal) > UNWRITTEN_ENTRIES or journal.size > PAGE_BYTES
 
     async def _launch(self, task: Task) -> None:
         if task.local:
@@ -177,14 +183,12 @@ class Driver(ABC):
 
     async def _call(self, task: Task) -> Results | Failure:
         result = await self.call(task)
-        self._fresh = False
         self.run.journal.now = self.now()
         return result
 
     async def _write(self) -> None:
         if page := self._page():
             await self.record(page)
-        self._fresh = False
 
     def _page(self) -> Page | None:
         run, page = self.run, self.run.page()
