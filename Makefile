@@ -9,12 +9,6 @@ CHECK_PYTHON = $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2
 EXTRAS = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
 PIP = -m pip --disable-pip-version-check --no-input
 
-# $(call install,VENV,PIP OPTIONS). Dependency groups need pip 25.1.
-# Its output is shown only if it fails, and stdin is left for `make demo`.
-install = { $(1)/bin/python $(PIP) install 'pip>=25.1' && \
-	$(1)/bin/python $(PIP) install $(2) --group dev --editable ".[$$($(1)/bin/python -c '$(EXTRAS)')]"; \
-	} </dev/null >$(1)/install.log 2>&1 || { tail -n 30 $(1)/install.log >&2; exit 1; }
-
 .PHONY: setup test lint demo pin
 
 setup: $(READY)
@@ -32,21 +26,25 @@ lint: setup
 demo: setup
 	@$(BIN)/python demo.py
 
-# Resolves afresh in a throwaway environment, so that nothing installed by hand gets pinned.
+# Resolves with uv: pip's resolver gets lost between the boto3 versions that moto and aioboto3 allow.
 pin:
 	@$(CHECK_PYTHON)
 	@set -e; tmp=$$(mktemp -d); trap 'rm -rf "$$tmp"' EXIT; \
 	$(PYTHON) -m venv "$$tmp"; \
-	$(call install,"$$tmp"); \
+	"$$tmp/bin/python" $(PIP) --quiet install uv; \
 	echo '# The versions that are tested. `make pin` writes this file.' >"$$tmp/pins"; \
-	"$$tmp/bin/python" -m pip list --format=freeze --exclude-editable --exclude pip --exclude setuptools >>"$$tmp/pins"; \
+	"$$tmp/bin/uv" pip compile --python "$$tmp/bin/python" --no-header --no-annotate \
+		--all-extras --group dev pyproject.toml >>"$$tmp/pins"; \
 	cp "$$tmp/pins" constraints.txt
 
 # An existing environment is added to, never rebuilt: something may be running from it.
+# Dependency groups need pip 25.1. Its output is shown only if it fails, and stdin is left for `make demo`.
 $(READY): pyproject.toml constraints.txt
 	@test -x $(BIN)/python || $(CHECK_PYTHON)
 	@echo "Installing gatepost and its tools into .venv (under a minute) ..." >&2
 	@test -x $(BIN)/python || $(PYTHON) -m venv .venv </dev/null || { rm -f $(BIN)/python; exit 1; }
 	@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip >/dev/null </dev/null
-	@$(call install,.venv,--constraint constraints.txt)
+	@{ $(BIN)/python $(PIP) install 'pip>=25.1' && \
+	$(BIN)/python $(PIP) install --constraint constraints.txt --group dev --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]"; \
+	} </dev/null >.venv/install.log 2>&1 || { tail -n 30 .venv/install.log >&2; exit 1; }
 	@touch $@

@@ -1,4 +1,4 @@
-# Temporal on PostgreSQL, its UI, and this app's worker. See docs/servers.md.
+# Temporal on PostgreSQL, its UI, and this app's worker and inbox. See docs/servers.md.
 name: gatepost
 
 x-admin: &admin
@@ -12,6 +12,8 @@ x-probe: &probe
   timeout: 5s
   retries: 12
   start_period: 30s
+
+x-url: &url ${GATEPOST_URL:-http://localhost:8000}
 
 services:
   postgres:
@@ -82,6 +84,8 @@ services:
     stop_grace_period: 1m  # The worker finishes its running steps on SIGTERM.
     environment:
       TEMPORAL_ADDRESS: temporal:7233
+      GATEPOST_URL: *url
+    volumes: ["app:/data"]
     healthcheck:
       <<: *probe
       interval: 30s
@@ -91,5 +95,39 @@ services:
     depends_on:
       namespace: {condition: service_completed_successfully}
 
+  # Other containers can reach it, so it refuses to start until there is a token or an identity provider:
+  #   docker compose build server
+  #   docker compose run --rm --no-deps -T server gatepost token ana --scope start,review,audit --print >> .env
+  server:
+    build: .
+    command: ["gatepost", "serve", "--host", "0.0.0.0"]
+    restart: unless-stopped
+    init: true
+    stop_grace_period: 20s
+    environment:
+      TEMPORAL_ADDRESS: temporal:7233
+      GATEPOST_URL: *url
+      GATEPOST_TEMPORAL_UI: http://localhost:8233
+      # These have no value here: each is passed on from .env, if it is there.
+      GATEPOST_TOKENS:
+      GATEPOST_SECRET_KEY:
+      GATEPOST_OIDC_ISSUER:
+      GATEPOST_OIDC_CLIENT_ID:
+      GATEPOST_OIDC_CLIENT_SECRET:
+      GATEPOST_OIDC_AUDIENCE:
+      GATEPOST_OIDC_SCOPE:
+      GATEPOST_OIDC_NAME_CLAIM:
+      GATEPOST_OIDC_GROUPS_CLAIM:
+      GATEPOST_OIDC_STARTERS:
+      GATEPOST_OIDC_REVIEWERS:
+      GATEPOST_OIDC_AUDITORS:
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      <<: *probe
+      test: ["CMD", "python", "-c", "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz')"]
+    depends_on:
+      namespace: {condition: service_completed_successfully}
+
 volumes:
+  app:
   postgres:

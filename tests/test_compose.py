@@ -15,6 +15,8 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from gatepost.server.settings import ServerSettings
+from gatepost.server.tokens import hashed
 from gatepost.temporal.binary import temporal_binary
 from gatepost.temporal.embedded import RETENTION, DevServer, free_port
 
@@ -47,7 +49,7 @@ async def server(tmp_path):
 def test_every_image_is_pinned(stack):
     images = [service["image"] for service in stack["services"].values() if "build" not in service]
     images += re.findall(r"^FROM (\S+)", DOCKERFILE, re.MULTILINE)
-    assert len(images) == len(stack["services"])
+    assert len(images) == len(stack["services"]) - 1  # the worker and the server share one
     assert [image for image in images if not re.search(r":\d+\.\d+", image)] == []
 
 
@@ -68,11 +70,12 @@ def test_the_database_is_on_a_named_volume(stack):
     assert volume["source"] in stack["volumes"]
 
 
-def test_only_temporal_and_its_ui_are_published_and_only_on_loopback(stack):
+def test_only_temporal_its_ui_and_the_inbox_are_published_and_only_on_loopback(stack):
     ports = [port for service in stack["services"].values() for port in service.get("ports", [])]
     assert {f"{port['host_ip']}:{port['published']}" for port in ports} == {
         "127.0.0.1:7233",
         "127.0.0.1:8233",
+        "127.0.0.1:8000",
     }
 
 
@@ -84,6 +87,26 @@ def test_every_mounted_file_exists(stack):
 def test_the_worker_is_not_root_and_uses_the_stacks_server(stack):
     assert re.findall(r"^USER (\S+)", DOCKERFILE, re.MULTILINE)[-1] not in {"root", "0"}
     assert stack["services"]["worker"]["environment"]["TEMPORAL_ADDRESS"] == "temporal:7233"
+
+
+def test_the_server_has_no_way_in_until_the_token_command_has_written_one(stack, tmp_path):
+    def settings(stack):
+        given = stack["services"]["server"]["environment"].items()
+        fields = {name.removeprefix("GATEPOST_").lower(): value for name, value in given if value}
+        return ServerSettings(_env_file=None, **fields)
+
+    assert not settings(stack).authenticates
+    made = subprocess.run(
+        [Path(sys.executable).with_name("gatepost"), "token", "Ana Lima", "--scope", "start,review", "--print"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    (tmp_path / ".env").write_text(made.stdout)
+    command = [*compose_command(), "--env-file", tmp_path / ".env", "config", "--format", "json"]
+    owners = settings(json.loads(subprocess.check_output(command, cwd=ROOT))).token_owners
+    assert owners[hashed(made.stderr.split()[-1])].name == "Ana Lima"
 
 
 def test_the_build_context_is_exactly_what_the_image_copies():

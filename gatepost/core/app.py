@@ -8,6 +8,7 @@ from typing import Any
 
 from gatepost.core.action import Action
 from gatepost.core.blueprint import Blueprint
+from gatepost.core.calling import takes
 from gatepost.core.errors import GraphError, Invalid, suggest
 from gatepost.core.events import Event
 from gatepost.core.graph import Graph, check_name
@@ -36,11 +37,16 @@ class App:
     ) -> None:
         if policy is not None and not isinstance(policy, Policy):
             raise GraphError(f"policy= takes a Policy, not {policy!r}.")
-        if not isinstance(listeners, Sequence) or not all(map(callable, listeners)):
+        if not isinstance(listeners, Sequence) or not all(takes(each, 1) for each in listeners):
             raise GraphError("listeners= takes a list of functions, each of one argument: the Event.")
-        for option, given in {"explain": explain, "lifespan": lifespan}.items():
-            if given is not None and not callable(given):
-                raise GraphError(f"{option}= takes a function, not {given!r}.")
+        if explain is not None and not takes(explain, 3):
+            raise GraphError(f"explain= takes a function of (prompt, action, reason), not {explain!r}.")
+        # What @asynccontextmanager returns is callable too, as a decorator.
+        entered = isinstance(lifespan, AbstractAsyncContextManager | AbstractContextManager)
+        if entered:
+            raise GraphError("lifespan= takes the function itself. Leave out the brackets after its name.")
+        if lifespan is not None and not takes(lifespan, 0):
+            raise GraphError(f"lifespan= takes a function of no arguments, not {lifespan!r}.")
         self.policy = policy
         self.explain = explain
         self.listeners = tuple(listeners)

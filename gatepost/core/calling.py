@@ -11,9 +11,27 @@ from typing import Any
 
 async def call(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """A plain function gets a thread of its own, so that one that blocks holds up nothing else."""
-    if inspect.iscoroutinefunction(fn):
-        return await fn(*args, **kwargs)
-    return await settled(await _in_thread(lambda: fn(*args, **kwargs)))
+    try:
+        if inspect.iscoroutinefunction(fn):
+            return await fn(*args, **kwargs)
+        return await settled(await _in_thread(lambda: fn(*args, **kwargs)))
+    except SystemExit as error:  # it would take the worker down, and then each worker that tried again
+        raise RuntimeError(f"raised {error!r}") from error
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        raise RuntimeError("something that it awaited was cancelled") from error
+
+
+def takes(fn: Callable[..., object], count: int) -> bool:
+    """Whether it can be called with that many arguments."""
+    try:
+        inspect.signature(fn).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # some built-ins have no signature to read
+        pass
+    return True
 
 
 async def settled(value: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from decimal import Decimal
 from math import isfinite
 from typing import Literal
@@ -13,12 +12,14 @@ from gatepost.core.errors import Invalid, clip
 from gatepost.core.message import Message
 
 
-@dataclass(frozen=True)
 class Update:
-    """A state value that builds on the one that is there."""
+    """A state value that builds on the one that is there. No dataclass, or a misplaced one would be stored as JSON."""
 
-    op: Literal["append", "add"]
-    value: object
+    def __init__(self, op: Literal["append", "add"], value: object) -> None:
+        self.op, self.value = op, value
+
+    def __repr__(self) -> str:
+        return f"{self.op}({', '.join(map(repr, self.value if isinstance(self.value, list) else [self.value]))})"
 
 
 def append(*items: object) -> Update:

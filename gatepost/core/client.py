@@ -12,7 +12,7 @@ from typing import Self
 from gatepost.core import names, operations, trail
 from gatepost.core.data import Json, plain
 from gatepost.core.durations import duration
-from gatepost.core.errors import Invalid, NotFound, Queued, TimedOut, suggest
+from gatepost.core.errors import Invalid, NotFound, Queued, TimedOut, clip, suggest
 from gatepost.core.events import Event
 from gatepost.core.message import Message
 from gatepost.core.policy import Policy, Risk
@@ -88,7 +88,7 @@ class BaseClient:
     ) -> Run:
         """Answer the run's open question, or the request named, and return the run once it is no longer running."""
         fields: dict[str, Json] = {
-            "request_id": request_id,
+            "request_id": _trimmed(request_id),
             "data": data,
             "groups": _listed(groups),
             "id": id,
@@ -118,6 +118,7 @@ class BaseClient:
 
     async def request(self, request_id: str) -> Request:
         """A request, open or settled."""
+        request_id = _trimmed(request_id)
         return await find_request(self._store, (await self._read_for(request_id)).story, request_id)
 
     async def runs(
@@ -129,12 +130,12 @@ class BaseClient:
             raise Invalid(f"There is no status {status!r}. {suggest(wanted, map(str, RunStatus))}")
         if graph is not None:
             names.check_label(graph, "The graph name")
-        async for summary in self._store.runs(graph, RunStatus(wanted) if wanted else None, by):
+        async for summary in self._store.runs(graph, RunStatus(wanted) if wanted else None, _person(by)):
             yield summary
 
     async def inbox(self, *, by: str | None = None, groups: Iterable[str] = ()) -> AsyncIterator[Request]:
         """Open requests, earliest deadline first, then oldest. With `by` or `groups`, those left for that person."""
-        found, mine = [], _listed(groups) or []
+        found, by, mine = [], _person(by), _listed(groups) or []
         async for waiting in self._store.waiting():
             if waiting.requests is not None:
                 found += waiting.requests
@@ -227,6 +228,7 @@ class BaseClient:
 
     async def wait_decision(self, request_id: str, /, *, timeout: timedelta | None = None) -> Request:
         """Return the request once it is settled. Act only if `.approved`, and with its `.params`."""
+        request_id = _trimmed(request_id)
         async with _within(timeout, f"Request {request_id} was not settled"):
             story = await self._until(await self._read_for(request_id), lambda story: request_id not in story.open)
             return await find_request(self._store, story, request_id)
@@ -246,6 +248,7 @@ class BaseClient:
 
     async def events(self, run_id: str, *, after: int = 0) -> AsyncIterator[Event]:
         """The trail past the `seq` given, and then each event as it happens, until the run ends."""
+        _check_count("after", after)
         async with aclosing(trail.watch(self._store, await self._read(run_id))) as readers:
             async for reader in readers:
                 story = reader.story
@@ -262,6 +265,8 @@ class BaseClient:
         timeout: timedelta | None = None,
     ) -> Run:
         """End the run, and return it once its started actions have reported. An ended run stays as it is."""
+        if not isinstance(reason, str | None):
+            raise Invalid(f"reason must be text, not a {type(reason).__name__}.")
         async with _within(timeout, f"Run {run_id} did not end"):
             reader = await self._read(run_id)
             if not reader.story.status.ended:
@@ -280,6 +285,8 @@ class BaseClient:
     ) -> Run:
         """Start a new run from a checkpoint, by default the last. It returns at once, and asks for approvals anew."""
         source = names.check_label(run_id, "The run id")
+        if not isinstance(step, int | None):
+            raise Invalid(f"step must be a whole number, not a {type(step).__name__}.")
         return (await operations.fork(self._store, source, step, new_run_id, self._signed(by, {}))).story.run()
 
     async def delete(self, run_id: str) -> None:
@@ -300,7 +307,7 @@ class BaseClient:
         id: str | None,
         **more: Json,
     ) -> Request:
-        request_id = request_id.strip()
+        request_id = _trimmed(request_id)
         fields = {"request_id": request_id, "decision": decision, "groups": _listed(groups), "id": id, **more}
         return await self._signal_request(request_id, self._signed(by, fields))
 
@@ -311,14 +318,15 @@ class BaseClient:
 
     def _signed(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
         given = {**fields, "by": by, **self._vouched}
-        return {key: plain(value, key) for key, value in given.items() if value is not None}
+        return {key: plain(value, key, by_alias=key != "state") for key, value in given.items() if value is not None}
 
     async def _read(self, run_id: str) -> Reader:
         return await self._store.read(names.check_label(run_id, "The run id"))
 
     async def _read_for(self, request_id: str) -> Reader:
+        run_id = names.run_of(request_id)
         try:
-            return await self._read(names.run_of(request_id))
+            return await self._read(run_id)
         except (NotFound, Invalid) as error:
             raise NotFound(f"There is no request {request_id[:250]!r}. {error}", "unknown_request") from None
 
@@ -366,4 +374,24 @@ async def _within(timeout: timedelta | None, what: str) -> AsyncIterator[None]:
 
 def _listed(groups: Iterable[str]) -> list[str] | None:
     """One name by itself is one group, not a group per letter."""
-    return ([groups] if isinstance(groups, str) else list(groups)) or None
+    found = list(groups) if isinstance(groups, Iterable) and not isinstance(groups, str) else [groups]
+    if groups is not None and not all(isinstance(each, str) for each in found):
+        raise Invalid('groups must be a list of names, as in groups=["finance"].')
+    return found if groups and found else None
+
+
+def _person(by: str | None) -> str | None:
+    """A blank name must not read as no filter at all."""
+    if by is not None and not (isinstance(by, str) and names.fold(by)):
+        raise Invalid(f"by must be a person's name, not {clip(repr(by), 60)}.")
+    return plain(by, "by")  # type: ignore[no-any-return]
+
+
+def _trimmed(request_id: Json) -> Json:
+    """An id is often pasted with a space or a line end."""
+    return request_id.strip() if isinstance(request_id, str) else request_id
+
+
+def _check_count(what: str, value: int) -> None:
+    if not isinstance(value, int) or value < 0:
+        raise Invalid(f"{what} must be a whole number from 0 up, not {clip(repr(value), 60)}.")

@@ -28,10 +28,10 @@ def dump(value: object) -> bytes:
     return to_json(value)
 
 
-def plain(value: object, what: str) -> Json:
+def plain(value: object, what: str, *, by_alias: bool = True) -> Json:
     """A copy of the value in JSON's own types, or `Invalid` naming `what`."""
     try:
-        copy = from_json(to_json(value, round_trip=True), allow_inf_nan=False)
+        copy = from_json(to_json(value, round_trip=True, by_alias=by_alias), allow_inf_nan=False)
     except ValueError as error:
         shown = clip(reprlib.repr(value), 200)
         raise Invalid(
@@ -52,6 +52,13 @@ def parse(text: bytes | str, what: str) -> Json:
         raise Invalid(f"{what} is not valid JSON: {clip(str(error), 200)}.") from None
     _check_nesting(value, what)
     return plain(value, what)
+
+
+def parse_payload(payload: bytes | str, what: str) -> Json:
+    """Read an argument that came through Temporal. One in another encoding reaches us empty."""
+    if not payload:
+        raise Invalid(f"{what} is not JSON. Send it in Temporal's json/plain encoding, or give the worker its codec.")
+    return parse(payload, what)
 
 
 def check_size(size: int, limit: int, what: str, advice: str = "") -> None:

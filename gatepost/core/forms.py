@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from functools import cache
 from itertools import chain, islice
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
@@ -19,10 +22,10 @@ _asked: dict[str, type[BaseModel]] = {}
 def form_of(expects: Any) -> tuple[dict[str, Json], str | None]:
     """The JSON Schema of a type, and for a model the name by which any worker can find it again."""
     try:
-        if isinstance(expects, dict | str):
+        if isinstance(expects, dict | str | list | int | float | BaseModel):
             raise TypeError("it is a value")
-        schema = TypeAdapter(expects).json_schema()
-    except (PydanticUserError, TypeError) as error:
+        schema = _schema(expects)
+    except (PydanticUserError, TypeError, AttributeError) as error:
         raise Invalid(f"expects= takes a pydantic model or a JSON type, not {clip(repr(expects), 80)}.") from error
     if not (isinstance(expects, type) and issubclass(expects, BaseModel)):
         return schema, None
@@ -58,21 +61,28 @@ def _readings(form: dict[str, Json], text: str) -> Iterator[Json]:
         values.append(text.strip().lower() == "true")
     values += [text.strip()] if text != text.strip() else []
     fields = list(form.get("properties", ()))
-    if len(fields) == 1 and not (isinstance(values[0], dict) and fields[0] in values[0]):
+    fills = len(fields) == 1 and not (isinstance(values[0], dict) and fields[0] in values[0])
+    for value in values:
         # A text field keeps "42" as text; any other takes it as the number.
-        yield from ({fields[0]: value} for value in values if value is not None)
-    else:
-        yield from (value for value in values if value is not None)
+        reading = {fields[0]: value} if fills else value
+        # pydantic would take True for the number 1, and so "yes" for an amount.
+        if value is not None and not (isinstance(value, bool) and _by_schema(form, reading)[1]):
+            yield reading
 
 
 def _by_model(model: type[BaseModel], value: Json) -> tuple[Json, Errors]:
     try:
-        answer = model.model_validate_json(dump(value))
-        return plain(answer.model_dump(mode="json", by_alias=True, round_trip=True), "The answer"), {}
+        answer = model.model_validate_json(dump(value), by_name=True)
     except ValidationError as error:
         return None, field_errors(error)
     except Exception as error:
         return None, {"": f"a validator raised {describe(error)}"}
+    # The node validates it again. A secret, or a value that a validator changes, survives that only as it was sent.
+    with suppress(Exception):
+        stored = plain(answer, "The answer")
+        if dict(model.model_validate_json(dump(stored), by_name=True)) == dict(answer):
+            return stored, {}
+    return value, {}
 
 
 def _by_schema(form: dict[str, Json], value: Json) -> tuple[Json, Errors]:
@@ -80,15 +90,34 @@ def _by_schema(form: dict[str, Json], value: Json) -> tuple[Json, Errors]:
     from referencing import Registry
 
     # An empty registry, so that no `$ref` is ever fetched.
-    validator = Validator(form, format_checker=Validator.FORMAT_CHECKER, registry=Registry())
+    validator = Validator(form, format_checker=_formats(), registry=Registry())
     found = islice(validator.iter_errors(value), 20)
     return value, {clip(".".join(map(str, each.absolute_path)), 100): clip(each.message, 300) for each in found}
+
+
+@cache
+def _formats() -> Any:
+    """As pydantic reads them, since `data_as` comes next. jsonschema by itself lets most of these pass unchecked."""
+    from jsonschema import FormatChecker
+
+    def checker(adapter: TypeAdapter[Any]) -> Any:
+        return lambda value: not isinstance(value, str) or adapter.validate_python(value) is not None
+
+    formats = FormatChecker(())
+    for name, kind in {"date": date, "date-time": datetime, "time": time, "duration": timedelta, "uuid": UUID}.items():
+        formats.checks(name, raises=ValidationError)(checker(TypeAdapter(kind)))
+    return formats
+
+
+def _schema(expects: Any) -> dict[str, Json]:
+    schema: dict[str, Json] = plain(TypeAdapter(expects).json_schema(), "The form")
+    return schema
 
 
 def _find(name: str, form: dict[str, Json]) -> type[BaseModel] | None:
     """Among the classes that this process has loaded: nothing is imported by a name from the history."""
     for model in chain([_asked[name]] if name in _asked else [], _models(BaseModel)):
-        if _name(model) == name and model.model_json_schema() == form:
+        if _name(model) == name and _schema(model) == form:
             _asked[name] = model
             return model
     return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,6 +11,7 @@ from pydantic import BaseModel
 
 from gatepost.core import limits, names
 from gatepost.core.action import Action
+from gatepost.core.calling import takes
 from gatepost.core.context import Context
 from gatepost.core.durations import duration
 from gatepost.core.errors import GraphError, Invalid, suggest
@@ -75,7 +75,7 @@ class Graph:
             raise GraphError(f"Graph {name!r}: state= takes a pydantic model class, not {state!r}.")
         self.state = state
         self.max_steps = self._count("max_steps", max_steps)
-        self.timeout = None if timeout is None else duration(timeout)
+        self.timeout = None if timeout is None else self._duration("timeout=", timeout)
         self.keep_messages = None if keep_messages is None else self._count("keep_messages", keep_messages)
         self._nodes: dict[str, Node | Graph] = {}
         self._edges: list[Edge] = []
@@ -108,8 +108,8 @@ class Graph:
         self._check_callable(fn, f"node {name!r}")
         if not isinstance(actions, Sequence) or not all(isinstance(each, Action) for each in actions):
             raise self._error(f"actions= of node {name!r} takes a list of functions decorated with @action.")
-        limit = None if timeout is None else duration(timeout)
-        target = Target(node=name, local=local, timeout=limit, retry=self._retry(retry))
+        limit = None if timeout is None else self._duration(f"timeout= of node {name!r}", timeout)
+        target = Target(node=name, local=bool(local), timeout=limit, retry=self._retry(retry))
         self._nodes[name] = Node(fn, target, tuple(actions))
         return self
 
@@ -132,6 +132,8 @@ class Graph:
         sources, targets = self._ends(source), self._ends(target)
         if joins and forks:
             raise self._error("an edge cannot both join and fork. Put a node between the join and the fork.")
+        if not isinstance(each, str | None) or each == "":
+            raise self._error(f"each= takes the name of a state key that holds a list, not {each!r}.")
         if each is not None and len(targets) > 1:
             raise self._error("each= takes one target. Let that node, or a subgraph, fork in its turn.")
         if limit is not None and (not forks or self._count("limit", limit) > limits.OPEN_BRANCHES):
@@ -156,11 +158,11 @@ class Graph:
     def _retry(self, retry: int | RetryPolicy | None) -> Retry:
         if retry is None:
             return Retry()
-        if isinstance(retry, int) and retry >= 0:
+        if type(retry) is int and 0 <= retry < 2**31 - 1:
             return Retry(attempts=retry + 1)
         if isinstance(retry, int) or not hasattr(retry, "maximum_attempts"):
             raise self._error(f"retry= takes a number of retries or a Temporal RetryPolicy, not {retry!r}.")
-        delay = duration(retry.initial_interval)
+        delay = self._duration("initial_interval of retry=", retry.initial_interval)
         longest = retry.maximum_interval or delay * 100
         if retry.backoff_coefficient < 1 or retry.maximum_attempts < 0 or longest < delay:
             raise self._error("retry= needs a backoff of 1 or more, and a maximum_interval above the first.")
@@ -175,10 +177,14 @@ class Graph:
     def _check_callable(self, fn: Callable[..., object], what: str) -> None:
         if isinstance(fn, Action):
             raise self._error(f"{what} is an action. Propose it from a node, and declare it in actions=[...].")
+        if not takes(fn, 1):
+            raise self._error(f"{what} must be a function of one argument, the Context.")
+
+    def _duration(self, what: str, value: timedelta) -> timedelta:
         try:
-            inspect.signature(fn).bind(None)
-        except TypeError:
-            raise self._error(f"{what} must be a function of one argument, the Context.") from None
+            return duration(value)
+        except Invalid as error:
+            raise self._error(f"{what} is wrong. {error}") from None
 
     def _count(self, option: str, value: int) -> int:
         if isinstance(value, bool) or not isinstance(value, int) or value < 1:

@@ -1,10 +1,11 @@
 """One turn of a run's conversation."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError
 
 from gatepost.core.data import Json, Record
+from gatepost.core.errors import Invalid, describe
 
 
 class Message(Record):
@@ -16,3 +17,16 @@ class Message(Record):
     text: str = ""
     by: str | None = None
     data: Json = None
+
+    if not TYPE_CHECKING:
+
+        def __init__(self, /, *args: Any, **fields: Any) -> None:
+            if args:
+                raise Invalid('A message takes its fields by name, as in Message(role="user", text="Hello").')
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                raise Invalid(f"The message is not valid: {describe(error)}") from None
+
+        # Keeps pydantic from calling this constructor for each message that it reads back.
+        __init__.__pydantic_base_init__ = True

@@ -38,7 +38,9 @@ def among(entries: Iterable[str], by: str | None, groups: Iterable[str]) -> bool
 
 def check_label(text: str, what: str) -> str:
     """Refuse an id or a name that could not be shown or typed again."""
-    fits = isinstance(text, str) and text.isprintable() and text == text.strip()
+    if not isinstance(text, str):
+        raise Invalid(f"{what} must be text, not a {type(text).__name__}.")
+    fits = text.isprintable() and text == text.strip()
     if not fits or not 0 < len(text.encode()) <= limits.NAME_LENGTH:
         raise Invalid(
             f"{what} {clip(repr(text), 60)} must be 1 to {limits.NAME_LENGTH} bytes of printable text, "
@@ -48,6 +50,8 @@ def check_label(text: str, what: str) -> str:
 
 
 def run_of(request_id: str) -> str:
+    if not isinstance(request_id, str):
+        raise Invalid(f"A request id is text, such as request.id, not a {type(request_id).__name__}.")
     run_id, _, suffix = request_id.rpartition("~")
     if not run_id or not suffix:
         raise NotFound(

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import TypeVar
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from gatepost.core.data import Json, Record, dump
 from gatepost.core.errors import Invalid, describe
@@ -49,7 +49,9 @@ class Reply(Record):
     def data_as(self, model: type[T]) -> T:
         """The answer as the type that the question expected."""
         try:
-            return TypeAdapter(model).validate_json(dump(self.data))
+            return TypeAdapter(model).validate_json(dump(self.data), by_name=True)
+        except PydanticUserError:
+            raise Invalid(f"data_as() takes a pydantic model or a JSON type, not {model!r}.") from None
         except ValidationError as error:
             if self.rejected and self.data is None:
                 raise Declined(self.text) from None

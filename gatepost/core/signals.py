@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from gatepost.core import limits
-from gatepost.core.data import Json, Record, canonical, check_size, digest, parse
+from gatepost.core.data import Json, Record, canonical, check_size, digest, parse_payload
 from gatepost.core.durations import Duration
 from gatepost.core.errors import Invalid, clip, field_errors, spell
 from gatepost.core.message import Message
@@ -160,7 +160,7 @@ def read_signal(name: str, args: Sequence[bytes]) -> Signal:
         if len(args) != 1:
             raise Invalid(f"The {name} signal takes one argument, and got {len(args)}.")
         check_size(len(args[0]), limits.SIGNAL_BYTES, f"The {name} signal")
-        value = parse(args[0], f"The {name} signal")
+        value = parse_payload(args[0], f"The {name} signal")
         if not isinstance(value, str | dict):
             raise Invalid(f"The {name} signal takes a string or a map, not {clip(repr(value), 60)}.")
         model = Decision if name == RESUME else Sent

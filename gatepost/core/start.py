@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 from typing import Annotated, TypeVar
 
-from pydantic import BeforeValidator, Field, StrictStr, ValidationError
+from pydantic import BeforeValidator, Field, StrictStr, TypeAdapter, ValidationError, field_validator
 
 from gatepost.core import limits, names
-from gatepost.core.data import Json, canonical, digest, dump, parse
+from gatepost.core.data import Json, canonical, digest, dump, parse_payload
 from gatepost.core.errors import Invalid, clip, describe
 from gatepost.core.message import Message
 from gatepost.core.policy import Policy, Risk
 from gatepost.core.signals import Sender
+
+_MESSAGES = TypeAdapter(list[Message])
 
 
 class Start(Sender):
@@ -21,6 +23,14 @@ class Start(Sender):
 
     input: StrictStr | list[Message] | dict[str, Json] | None = None
     state: dict[str, Json] | None = None
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _one_kind(cls, value: object) -> object:
+        """Left to the union, an error would list what is wrong with the value as each of the three."""
+        if not isinstance(value, str | list | dict | None):
+            raise ValueError("must be text, a list of messages or a map")
+        return _MESSAGES.validate_python(value) if isinstance(value, list) else value
 
     @property
     def messages(self) -> tuple[Message, ...]:
@@ -57,7 +67,7 @@ def build(model: type[Input], fields: Json) -> Input:
 def read_start(graph: str, args: Sequence[bytes | str]) -> Start | Allow:
     if len(args) > 1:
         raise Invalid(f"A run takes one start input, and got {len(args)}.")
-    value = parse(args[0], "The start input") if args else None
+    value = parse_payload(args[0], "The start input") if args else None
     if graph == names.APPROVAL:
         return build(Allow, value)
     if not isinstance(value, str | dict | None):

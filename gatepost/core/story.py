@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
@@ -28,6 +29,21 @@ from gatepost.core.steps import Go, Listen, Stepped
 from gatepost.core.tasks import Arrival, Begun, Origin
 
 OnStep = Callable[["Story", Checkpoint], None]
+
+
+class Turn(NamedTuple):
+    """How the run stood from `time` on. What it waits for is given only while it is waiting."""
+
+    time: datetime
+    status: RunStatus
+    step: int = 0
+    requests: tuple[Request, ...] = ()
+    listening: bool = False
+    text: str | None = None
+
+    @property
+    def standing(self) -> tuple[RunStatus, int, list[str]]:
+        return self.status, self.step, [request.id for request in self.requests]
 
 
 class Story:
@@ -71,6 +87,7 @@ class Story:
             with suppress(ValidationError):
                 self._restore(unpack(args))
         self._opening = tuple(self.open)
+        self.turns = [self._turn(time)]
 
     @property
     def busy(self) -> bool:
@@ -104,7 +121,7 @@ class Story:
             messages=[*frame.messages, *unheard],
             state=clone(frame.state),
             requests=list(self.open.values()),
-            listening=any(isinstance(branch.place.next, Listen) for branch in self._leaves()),
+            listening=self._listening(),
             next=self._next(),
             step=flow.step,
         )
@@ -160,6 +177,8 @@ class Story:
         self.status, self.error = page.status, page.error
         if page.status.ended and self.ended_at is None:
             self.ended_at = time
+        if (turn := self._turn(time)).standing != self.turns[-1].standing:
+            self.turns.append(turn)
 
     def continued(self, execution_id: str) -> None:
         self.closed, self.following = True, execution_id
@@ -220,6 +239,14 @@ class Story:
             self.requests[request.id] = self.open[request.id] = request
             if not request.status.open:
                 del self.open[request.id]
+
+    def _turn(self, time: datetime) -> Turn:
+        if self.status is not RunStatus.WAITING:
+            return Turn(time, self.status)
+        return Turn(time, self.status, self.flow.step, tuple(self.open.values()), self._listening(), self.flow.text)
+
+    def _listening(self) -> bool:
+        return any(isinstance(branch.place.next, Listen) for branch in self._leaves())
 
     def _leaves(self) -> list[Branch]:
         return list(self.flow.root.leaves()) if self.begun and not self.status.ended else []

@@ -114,7 +114,8 @@ def _require_known(header: dict[str, Json]) -> None:
 
 def _unreadable(line: str, number: int, last: Link | None, rest: Iterator[str]) -> Broken:
     which = f"Record {number}" + (f", which follows {last}," if last else "")
-    if _same_content(line):
+    fields = _fields(line)
+    if fields and fields["hash"] == seal({key: value for key, value in fields.items() if key != "hash"})[0]:
         text = f"{which} was re-formatted, as by a JSON tool. Hashes are of the bytes: verify the file as exported."
         return Broken("reformatted", number, text)
     following = next(rest, "")
@@ -125,16 +126,18 @@ def _unreadable(line: str, number: int, last: Link | None, rest: Iterator[str]) 
             "The file is not a JSON Lines export as gatepost writes it. A CSV export cannot be verified. "
             "If it was saved as UTF-16 or spread over more lines, verify the file as exported, or save it as UTF-8."
         )
-    if not following and not line.endswith("}}"):
+    if not following and "}}" not in line[-4:]:
         return Broken("cut_off", number, f"{which} is cut off, and the file ends there.")
-    return Broken("changed", number, f"{which} was changed: it does not match its hash.")
+    laid_out = not fields or (next(iter(fields)) == "hash" and json.dumps(fields, separators=(",", ":")) == line)
+    hint = "" if laid_out else " It has been through a JSON tool, which may be all: verify the file as exported."
+    return Broken("changed", number, f"{which} was changed: it does not match its hash.{hint}")
 
 
-def _same_content(line: str) -> bool:
+def _fields(line: str) -> dict[str, Json] | None:
     with suppress(ValueError, RecursionError):
         if isinstance(fields := json.loads(line), dict) and "hash" in fields:
-            return bool(fields.pop("hash") == seal(fields)[0])
-    return False
+            return fields
+    return None
 
 
 def _misplaced(link: Link, number: int, last: Link | None, rest: Iterator[str]) -> Broken:

@@ -10,11 +10,13 @@ import temporalio.client
 from temporalio.converter import DataConverter
 from temporalio.service import PayloadLimitsConfig, RetryConfig
 
+from gatepost.core import names
 from gatepost.core.client import BaseClient
-from gatepost.core.errors import Unavailable, clip
+from gatepost.core.errors import Invalid, Unavailable, clip
 from gatepost.temporal.settings import DEFAULT_ADDRESS, Settings, temporal_options
 from gatepost.temporal.storage import open_store
 from gatepost.temporal.store import TemporalStore
+from gatepost.temporal.telemetry import prometheus, tracing
 
 CONNECT_SECONDS = 5
 
@@ -26,19 +28,26 @@ class Client(BaseClient):
     """
 
     def __init__(self, temporal: temporalio.client.Client, *, task_queue: str | None = None) -> None:
+        if not isinstance(temporal, temporalio.client.Client):
+            raise Invalid("Client(...) wraps a Temporal client. To connect, write: await Client.connect(address).")
         self.temporal = temporal
-        self.task_queue = task_queue or Settings.load().task_queue
+        self.task_queue = names.check_label(task_queue or Settings.load().task_queue, "The task queue")
         super().__init__(TemporalStore(temporal, self.task_queue))
 
     @classmethod
-    async def connect(cls, address: str | None = None, *, task_queue: str | None = None, **options: Any) -> Client:
+    async def connect(
+        cls, address: str | None = None, *, task_queue: str | None = None, metrics: str | None = None, **options: Any
+    ) -> Client:
         """Connect as Temporal's own settings say. It never starts a server.
 
         `options` go to Temporal's `Client.connect`, and win over the settings.
+        `metrics` is an `IP:port` on which to serve Prometheus metrics, for a worker.
         """
         options = {
             "retry_config": RetryConfig(max_elapsed_time_millis=3000, max_interval_millis=500),
             "payload_limits": PayloadLimitsConfig(memo_warn_size=0),
+            "interceptors": tracing(),
+            **({"runtime": prometheus(metrics)} if metrics else {}),
             **temporal_options(),
             **options,
         }
@@ -48,6 +57,8 @@ class Client(BaseClient):
             options["data_converter"] = replace(converter, external_storage=await open_store(store))
         try:
             temporal = await asyncio.wait_for(temporalio.client.Client.connect(**options), CONNECT_SECONDS)
+        except TypeError as error:
+            raise Invalid(f"Temporal's client does not take these options: {error}") from None
         except (RuntimeError, TimeoutError, ValueError) as error:
             raise Unavailable(
                 f"Cannot reach Temporal at {address}: {_cause(error)}. "

@@ -11,12 +11,14 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import accumulate, islice
 
 from temporalio import activity, workflow
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError, RPCStatusCode
 
 from gatepost.core.app import App
 from gatepost.core.data import Json, Record, digest
@@ -30,6 +32,7 @@ from gatepost.temporal.rpc import reaching
 
 DELIVER = "gatepost.deliver"
 LETTERS = "letters"
+CLOSING_TRIES = 3
 ROUND_SECONDS = 10
 """After this long an activity reports how far it got, which bounds what a lost worker makes others repeat."""
 LANE_SLOTS, ALL_SLOTS = 16, 48
@@ -47,7 +50,7 @@ class Queue:
     """The letters that wait, as JSON, and a count of what this execution has written into its history."""
 
     BATCH = 100, 300_000
-    CARRIED = 2_000, 800_000
+    CARRIED = 2_000, 500_000
     HISTORY = 500, 8_000_000
 
     def __init__(self, after: str | None, letters: Sequence[Json]) -> None:
@@ -156,7 +159,8 @@ class Courier:
 
     async def _send(self, run_id: str, parcel: Parcel) -> None:
         letters = (wrap(parcel.model_copy(update={"events": (event,)})).payload.data for event in parcel.events)
-        await self._client.temporal.start_workflow(
+        send = partial(
+            self._client.temporal.start_workflow,
             DELIVER,
             wrap(Round()),
             id=courier_id(self._client.task_queue, run_id, parcel.lane),
@@ -164,6 +168,16 @@ class Courier:
             start_signal=LETTERS,
             start_signal_args=[raw(b"[%b]" % b",".join(letters))],
         )
+        # A courier takes no signal while it closes or rolls over. Failing for that would repeat every lane's parcel.
+        for _ in range(CLOSING_TRIES):
+            try:
+                await send()
+                return
+            except RPCError as error:
+                if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
+                    raise
+                await asyncio.sleep(0.5)
+        await send()
 
     @activity.defn(name=DELIVER)
     async def deliver(self, arg: RawValue) -> RawValue:

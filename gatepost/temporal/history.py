@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import json
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
+from pydantic import ValidationError
 from temporalio.api.common.v1 import Payload, WorkflowExecution
 from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
 from temporalio.api.history.v1 import HistoryEvent
@@ -14,16 +16,21 @@ from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
 from temporalio.converter import ActivitySerializationContext, DataConverter, WorkflowSerializationContext
 
-from gatepost.core.errors import Unavailable
+from gatepost.core import names
+from gatepost.core.errors import NotFound, Unavailable, clip
 from gatepost.core.journal import Page
 from gatepost.core.moves import Took
 from gatepost.core.run import RunStatus
 from gatepost.core.story import OnStep, Story
+from gatepost.core.tasks import BEGIN
 from gatepost.temporal.payloads import decode
-from gatepost.temporal.rpc import ANSWER_SECONDS, reaching
+from gatepost.temporal.rpc import ANSWER_SECONDS, Unreadable, reaching
 
 RECORD = "gatepost.record"
+MARK = "gatepost"
+"""A key of the memo, on the runs that our client starts."""
 
+SAME_WRITE = timedelta(milliseconds=100)
 POLL_SECONDS = 45.0
 OUTAGE_SECONDS = 60.0
 """How long a wait that has begun outlasts a server that is down."""
@@ -56,11 +63,29 @@ class Transcript:
         self._run_id, self._execution_id, self._on_step = run_id, execution_id, on_step
         self._scheduled: dict[int, Activity] = {}
         self._results: dict[str, tuple[Activity, Payload]] = {}
+        self._ours = self._worked = self._in_task = self._marked = False
+        self._completed_at: datetime | None = None
         self.task_queue = ""
         self.story: Story
 
+    def foreign(self, task_queue: str | None) -> bool:
+        """Whether this is some other program's workflow, which must not be signalled, cancelled or deleted.
+
+        A run's first workflow task records `gatepost.begin`. Until then, only the way it was started can tell.
+        """
+        if self._ours or self._worked:
+            return not self._ours and not self._in_task
+        return not (
+            self._marked
+            or self.story.begun
+            or self.story.graph == names.APPROVAL
+            or task_queue in (None, self.task_queue)
+        )
+
     async def take(self, event: HistoryEvent) -> None:
         kind = event.event_type
+        if not self._ours:
+            self._before_begin(event)
         if kind == _E.EVENT_TYPE_MARKER_RECORDED:
             await self._marker(event)
         elif kind == _E.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
@@ -70,7 +95,7 @@ class Transcript:
                 scheduled.activity_type.name,
                 False,
             )
-            if len(scheduled.input.payloads) == 2:
+            if self._ours and len(scheduled.input.payloads) == 2:
                 await self._page(activity, scheduled.input.payloads[1], event)
         elif kind == _E.EVENT_TYPE_ACTIVITY_TASK_COMPLETED:
             completed = event.activity_task_completed_event_attributes
@@ -79,6 +104,14 @@ class Transcript:
             await self._started(event)
         else:
             self._outside(event)
+
+    def _before_begin(self, event: HistoryEvent) -> None:
+        """On a very slow worker `gatepost.begin` outlasts a task, and the next one starts in the same write."""
+        if event.event_type == _E.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+            self._worked, self._in_task = True, False
+            self._completed_at = _time(event)
+        elif event.event_type == _E.EVENT_TYPE_WORKFLOW_TASK_STARTED and self._completed_at:
+            self._in_task = self._in_task or _time(event) - self._completed_at < SAME_WRITE
 
     def _outside(self, event: HistoryEvent) -> None:
         """What others did to the execution, and how it closed."""
@@ -99,7 +132,7 @@ class Transcript:
 
     async def _started(self, event: HistoryEvent) -> None:
         started = event.workflow_execution_started_event_attributes
-        self.task_queue = started.task_queue.name
+        self.task_queue, self._marked = started.task_queue.name, MARK in started.memo.fields
         context = WorkflowSerializationContext(namespace=self._namespace, workflow_id=self._run_id)
         args = await decode(self._converter.with_context(context), started.input.payloads)
         execution_id = self._execution_id or started.original_execution_run_id
@@ -107,9 +140,12 @@ class Transcript:
 
     async def _marker(self, event: HistoryEvent) -> None:
         marker = event.marker_recorded_event_attributes
-        if marker.marker_name != "core_local_activity" or "result" not in marker.details:
+        if marker.marker_name != "core_local_activity":
             return
         about = json.loads(marker.details["data"].payloads[0].data)
+        self._ours = self._ours or about["activity_type"] == BEGIN
+        if not self._ours or "result" not in marker.details:
+            return
         activity = (about["activity_id"], about["activity_type"], True)
         if about["activity_type"] == RECORD:
             await self._page(activity, marker.details["result"].payloads[0], event)
@@ -123,8 +159,11 @@ class Transcript:
 
     async def _page(self, activity: Activity, payload: Payload, event: HistoryEvent) -> None:
         data = await self._decode(activity, payload)
-        if not data.startswith(b'{"journal":'):  # another program's workflow
-            return
+        if not data.startswith(b"{"):
+            raise Unreadable(
+                f"Run {self._run_id} is encoded by a payload codec that this client lacks. "
+                "Give the client the workers' data_converter."
+            )
         page = Page.model_validate_json(data)
         named = [move.task for move in page.moves if isinstance(move, Took)]
         self.story.read(page, {id: await self._decode(*self._results.pop(id)) for id in named}, _time(event))
@@ -148,8 +187,15 @@ class Transcript:
 class Follower:
     """Reads one execution, each event once."""
 
-    def __init__(self, temporal: Client, run_id: str, execution_id: str | None, on_step: OnStep | None = None) -> None:
-        self._temporal, self._run_id = temporal, run_id
+    def __init__(
+        self,
+        temporal: Client,
+        run_id: str,
+        execution_id: str | None,
+        on_step: OnStep | None = None,
+        task_queue: str | None = None,
+    ) -> None:
+        self._temporal, self._run_id, self._task_queue = temporal, run_id, task_queue
         self._execution = WorkflowExecution(workflow_id=run_id, run_id=execution_id or "")
         self._transcript = Transcript(temporal.data_converter, temporal.namespace, run_id, execution_id, on_step)
         self._token = b""
@@ -166,10 +212,13 @@ class Follower:
             async with reaching(self._temporal, self._run_id):
                 handle = self._temporal.get_workflow_handle(self._run_id, run_id=self._execution.run_id or None)
                 described = await handle.describe()
-            same = described.run_id == self.story.execution_id or self._execution.run_id
-            while self._token and (not same or self._last_event < described.history_length):
+            # If another execution has taken this one's place, this one is closed, and is read to its end.
+            while self._token and (self._last_event < described.history_length or not self._is(described.run_id)):
                 await self._fetch(ANSWER_SECONDS)
         return self
+
+    def _is(self, execution_id: str) -> bool:
+        return execution_id in (self._execution.run_id, self.story.execution_id)
 
     async def advance(self) -> None:
         down_since = None
@@ -177,6 +226,8 @@ class Follower:
             try:
                 await self._fetch(POLL_SECONDS)
                 return
+            except Unreadable:
+                raise
             except Unavailable:
                 down_since = down_since or time.monotonic()
                 if time.monotonic() - down_since > OUTAGE_SECONDS:
@@ -196,11 +247,23 @@ class Follower:
             response = await temporal.workflow_service.get_workflow_execution_history(
                 request, retry=True, timeout=timedelta(seconds=max(seconds - 5, 30))
             )
-        for event in response.history.events:
-            await self._transcript.take(event)
-            self._last_event = event.event_id
+        await self._take(response.history.events)
         self._token = response.next_page_token
         return len(response.history.events) < 100 and response.history.ByteSize() < 500_000
+
+    async def _take(self, events: Iterable[HistoryEvent]) -> None:
+        transcript = self._transcript
+        try:
+            for event in events:
+                await transcript.take(event)
+                self._last_event = event.event_id
+        except ValidationError as error:
+            raise Unreadable(f"Run {self._run_id} is in a form that this release cannot read. Upgrade it.") from error
+        if transcript.foreign(self._task_queue):
+            raise NotFound(
+                f"{self._run_id!r} is no gatepost run, but a workflow of type {clip(self.story.graph, 200)!r} "
+                f"on task queue {clip(transcript.task_queue, 200)!r}."
+            )
 
 
 def _time(event: HistoryEvent) -> datetime:

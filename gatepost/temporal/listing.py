@@ -52,7 +52,7 @@ class Listing:
         terms += [f"{STARTER.name} = '{starter(by)}'"] if by else []
         seen: set[str] = set()
         async for page in self._pages(" AND ".join(terms), 200):
-            found = [_summary(info) for info in page if not info.execution.workflow_id.startswith(names.RESERVED)]
+            found = [_summary(info) for info in page if _may_be_a_run(info)]
             replaced = await self._replaced(found) if status and status.ended else set()
             for summary in found:
                 if (
@@ -115,6 +115,13 @@ class Listing:
             request.next_page_token = response.next_page_token
 
 
+def _may_be_a_run(info: WorkflowExecutionInfo) -> bool:
+    """The app's own workflows may share the task queue. A run never completes without writing its status."""
+    completed = info.status == Execution.WORKFLOW_EXECUTION_STATUS_COMPLETED
+    unsigned = completed and STATUS.name not in info.search_attributes.indexed_fields
+    return not unsigned and not info.execution.workflow_id.startswith(names.RESERVED)
+
+
 def _summary(info: WorkflowExecutionInfo) -> RunSummary:
     attributes = info.search_attributes.indexed_fields
     written = json.loads(attributes[STATUS.name].data) if STATUS.name in attributes else None
@@ -122,7 +129,7 @@ def _summary(info: WorkflowExecutionInfo) -> RunSummary:
     return RunSummary(
         run_id=info.execution.workflow_id,
         graph=info.type.name,
-        status=_CLOSED.get(info.status) or RunStatus(written or ("completed" if ended else "running")),
+        status=_CLOSED.get(info.status) or RunStatus(written or "running"),
         execution_id=info.execution.run_id,
         started_at=info.start_time.ToDatetime(UTC),
         ended_at=info.close_time.ToDatetime(UTC) if ended else None,

@@ -7,6 +7,8 @@ from temporalio.common import RawValue
 from temporalio.converter import DataConverter
 
 from gatepost.core.data import dump
+from gatepost.core.errors import describe
+from gatepost.temporal.rpc import Unreadable
 
 
 def raw(data: bytes) -> RawValue:
@@ -27,6 +29,14 @@ def unwrap(value: RawValue) -> bytes:
 
 async def decode(converter: DataConverter, payloads: Sequence[Payload]) -> list[bytes]:
     """Payloads of the history, through the client's codec and payload store."""
+    if converter.external_storage is None and any(each.external_payloads for each in payloads):
+        raise Unreadable("A part of this run is in a payload store. Set GATEPOST_PAYLOAD_STORE as the workers have it.")
     if converter.payload_codec is None and converter.external_storage is None:
         return [unwrap(RawValue(payload)) for payload in payloads]
-    return [unwrap(value) for value in await converter.decode(payloads, [RawValue] * len(payloads))]
+    try:
+        return [unwrap(value) for value in await converter.decode(payloads, [RawValue] * len(payloads))]
+    except Exception as error:
+        raise Unreadable(
+            f"A part of this run cannot be read: {describe(error.__cause__ or error)}. "
+            "Check that the codec and GATEPOST_PAYLOAD_STORE are as the workers have them."
+        ) from error

@@ -13,6 +13,10 @@ from gatepost.core.errors import Invalid, NotFound, Unavailable
 ANSWER_SECONDS = 10.0
 
 
+class Unreadable(Unavailable):
+    """The server answered, and this client cannot read what it holds. Asking again will not help."""
+
+
 @asynccontextmanager
 async def reaching(temporal: Client, run_id: str = "", seconds: float = ANSWER_SECONDS) -> AsyncIterator[None]:
     """Around calls to the server. What it cannot find is taken to be the run."""

@@ -18,7 +18,7 @@ from gatepost.core.errors import NotFound, Unavailable
 from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.store import Waiting
 from gatepost.core.story import OnStep
-from gatepost.temporal.history import Follower
+from gatepost.temporal.history import MARK, Follower
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.payloads import raw
 from gatepost.temporal.rpc import reaching
@@ -48,6 +48,7 @@ class TemporalStore:
                     task_queue=self._task_queue,
                     id_reuse_policy=reuse.ALLOW_DUPLICATE_FAILED_ONLY if after_failure else reuse.REJECT_DUPLICATE,
                     request_eager_start=True,
+                    memo={MARK: raw(b"true")},
                 )
                 return handle.first_execution_run_id
         return None
@@ -60,7 +61,7 @@ class TemporalStore:
         return False
 
     async def read(self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None) -> Follower:
-        return await Follower(self._temporal, run_id, execution_id, on_step).catch_up()
+        return await Follower(self._temporal, run_id, execution_id, on_step, self._task_queue).catch_up()
 
     async def cancel(self, run_id: str, reason: str) -> None:
         with suppress(NotFound):

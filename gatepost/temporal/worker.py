@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any, Self
@@ -14,16 +14,18 @@ import temporalio.worker
 
 from gatepost.core.app import App
 from gatepost.core.durations import duration
-from gatepost.core.errors import GatepostError, GraphError
+from gatepost.core.errors import GatepostError, GraphError, Invalid, Unavailable, describe
 from gatepost.core.log import log
 from gatepost.core.run import RunStatus
 from gatepost.core.runner import Runner
 from gatepost.core.signals import WAKE
 from gatepost.core.steps import Rules
+from gatepost.listeners.configured import with_configured
 from gatepost.temporal import visibility
 from gatepost.temporal.activities import HEARTBEAT, Activities
 from gatepost.temporal.client import Client
 from gatepost.temporal.courier import Courier, CourierWorkflow
+from gatepost.temporal.metrics import gauge_open_requests
 from gatepost.temporal.settings import Settings
 from gatepost.temporal.store import TemporalStore
 from gatepost.temporal.workflow import RunWorkflow
@@ -38,7 +40,7 @@ class Worker:
     def __init__(self, app: App, client: Client, *, grace: timedelta = timedelta(seconds=30), **options: Any) -> None:
         if not isinstance(app, App) or not isinstance(client, Client):
             raise GraphError("Worker takes an App and a Client, as in Worker(App(graph), await Client.connect()).")
-        self._app, self._client = app, client
+        self._app, self._client = with_configured(app), client
         self._store = TemporalStore(client.temporal, client.task_queue)
         self._options = {
             "graceful_shutdown_timeout": duration(grace),
@@ -52,11 +54,28 @@ class Worker:
         self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        await self._stack.enter_async_context(self._serving())
+        client, courier = self._client, Courier(self._app, self._client)
+        runner = Runner(self._app, self._rules(), courier.check_callback)
+        await visibility.register(client.temporal)
+        async with AsyncExitStack() as stack:
+            await stack.enter_async_context(runner.lifespan())
+            self._worker = await self._build(runner, courier).__aenter__()
+            self._stack = stack.pop_all()
+        chores = self._wake_stalled(), gauge_open_requests(client, self._app.blueprints)
+        self._chores = [asyncio.create_task(chore) for chore in chores]
+        log().info("serving", task_queue=client.task_queue, graphs=list(self._app.blueprints))
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
+    async def __aexit__(self, *raised: Any) -> None:
+        for chore in self._chores:
+            chore.cancel()
+        try:
+            # Temporal's worker cancels the block when it cannot go on, and here raises the reason.
+            await self._worker.__aexit__(*raised)
+        except RuntimeError as error:
+            raise Unavailable(f"The worker stopped: {describe(error.__cause__ or error)}") from error
+        finally:
+            await self._stack.aclose()
 
     async def run(self) -> None:
         """Serve until SIGTERM or SIGINT, then drain. A second signal stops at once."""
@@ -66,11 +85,7 @@ class Worker:
                 await stop.wait()
                 log().info("draining")
 
-    @asynccontextmanager
-    async def _serving(self) -> AsyncIterator[None]:
-        client, courier = self._client, Courier(self._app, self._client)
-        runner = Runner(self._app, self._rules(), courier.check_callback)
-        await visibility.register(client.temporal)
+    def _build(self, runner: Runner, courier: Courier) -> temporalio.worker.Worker:
         options: dict[str, Any] = {
             **self._options,
             "workflows": [RunWorkflow, CourierWorkflow, *self._options.get("workflows", ())],
@@ -80,16 +95,10 @@ class Worker:
                 *self._options.get("activities", ()),
             ],
         }
-        async with (
-            runner.lifespan(),
-            temporalio.worker.Worker(client.temporal, task_queue=client.task_queue, **options),
-        ):
-            log().info("serving", task_queue=client.task_queue, graphs=list(self._app.blueprints))
-            waking = asyncio.create_task(self._wake_stalled())
-            try:
-                yield
-            finally:
-                waking.cancel()
+        try:
+            return temporalio.worker.Worker(self._client.temporal, task_queue=self._client.task_queue, **options)
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise Invalid(f"Temporal's worker cannot be set up: {describe(error)}") from error
 
     def _rules(self) -> Rules:
         storage = self._client.temporal.data_converter.external_storage

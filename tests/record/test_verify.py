@@ -86,6 +86,8 @@ def test_harmless_saving_changes_nothing(tmp_path, start, between, end):
 
 def test_a_file_that_a_json_tool_rewrote_is_told_apart_from_a_changed_one():
     assert fault(json.dumps(json.loads(line), ensure_ascii=False) for line in LINES) == ("reformatted", 1)
+    assert "JSON tool" in verify(json.dumps(json.loads(line), sort_keys=True) for line in LINES).message
+    assert "JSON tool" not in verify(line.replace("40.10", "4010") for line in LINES).message
 
 
 @pytest.mark.parametrize(

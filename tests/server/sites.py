@@ -1,12 +1,8 @@
 """A server in the test's own event loop, and callers for it."""
 
-import asyncio
-import socket
-from contextlib import asynccontextmanager
-
 import httpx
-import uvicorn
 
+from gatepost.server.hosting import hosted
 from gatepost.server.settings import ServerSettings
 from gatepost.server.tokens import new_token
 
@@ -31,16 +27,6 @@ def calling(api, token=None, base_url="http://localhost", **options):
     return httpx.AsyncClient(transport=httpx.ASGITransport(api), base_url=base_url, headers=headers, **options)
 
 
-@asynccontextmanager
-async def listening(api, port=0):
-    """Serve on a loopback port, and yield the URL."""
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        server = uvicorn.Server(uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=1))
-        serving = asyncio.create_task(server._serve([listener]))
-        while not server.started and not serving.done():
-            await asyncio.sleep(0.01)
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            await serving
+def listening(api, port=0):
+    """For `async with`: serves on a loopback port, and yields the URL."""
+    return hosted(api, "127.0.0.1", port)

@@ -1,6 +1,6 @@
 """What each button of a request's form does."""
 
-from gatepost.core.data import parse
+from gatepost.core.data import Json, parse
 from gatepost.core.errors import Invalid, Refused
 from gatepost.core.request import Request
 from gatepost.core.signals import Code
@@ -13,7 +13,7 @@ from gatepost.server.pages.wording import verdict
 _STALE = Notice(
     "warn",
     "Someone edited this request while you had it open",
-    "Nothing of yours counted. This is the request as it is now: look at it again.",
+    "That cast no vote. This is the request as it is now: look at it again.",
 )
 _MISTYPED = Notice("bad", "Nothing was sent", "Correct what is marked, and try again.")
 _UNCHANGED = Notice("info", "You have changed nothing", "Change a value, or cancel and approve it as it is.")
@@ -40,12 +40,14 @@ class Press:
             return await self._act()
         except Refused as refused:
             self._refused(refused)
-            return None
+        except Invalid as error:
+            self._draft.notice = Notice("bad", _MISTYPED.title, str(error))
+        return None
 
     def shown_on(self, request: Request) -> Draft:
         """The draft, unless it was made for a request that has since changed. Then only the comment is kept."""
         if not request.status.open:
-            late = Notice("warn", "Too late: nothing of yours counted", f"{verdict(request)}.")
+            late = Notice("warn", "Too late: this was already settled", f"{verdict(request)}.")
             return Draft(notice=late)
         if request.revision != self._revision:
             return Draft(comment=self._draft.comment, notice=_STALE, typed=bool(self._draft.comment))
@@ -56,7 +58,9 @@ class Press:
             case "approve" | "reject" as vote:
                 return await self._decide(vote)
             case "send-edit":
-                return await self._decide("approve", edit=True)
+                if not isinstance(edit := parse(self._text("edit"), "The edit"), dict | str):
+                    raise Invalid("The edit is not whole, so nothing was sent.")
+                return await self._decide("approve", edit)
             case "answer":
                 return await self._answer()
             case "claim" | "release" as hold:
@@ -68,12 +72,12 @@ class Press:
                 self._preview(self._draft.form)
         return None
 
-    async def _decide(self, decision: Decision, *, edit: bool = False) -> Request:
+    async def _decide(self, decision: Decision, edit: Json = None) -> Request:
         return await self._access.decide(
             self._request.id,
             decision,
             comment=self._comment,
-            params=parse(self._text("edit"), "The edit") if edit else None,
+            params=edit,
             revision=self._revision,
             key=self._key,
         )

@@ -62,6 +62,8 @@ def _on_expiry(request: Request, app: App | None) -> str:
     blueprint = app.blueprints.get(request.graph) if app else None
     if blueprint is None or request.node not in blueprint.nodes or "/" in request.node:
         return ""
+    if request.action is None and blueprint.nodes[request.node].actions:
+        return ""  # it may ask whether an action happened, and silence on that is a failure
     edges = [edge for edge in blueprint.edges[request.node] if Ending.EXPIRED in edge.on]
     if not edges:
         return "The run then ends."

@@ -135,7 +135,8 @@ def build(
     schema: Schema, value: Json, posted: Posted | None = None, *, label: str, only: Collection[str] | None = None
 ) -> Field:
     """The form for a schema, filled from `value`, or else as it was `posted`. `only` lists the keys that may change."""
-    root = _fill(Field("f", "", label, Shape.of(schema, schema), value, required=True), posted)
+    shape = replace(Shape.of(schema, schema), nullable=False)  # a signal cannot carry null as its answer
+    root = _fill(Field("f", "", label, shape, value, required=True), posted)
     for child in root.children if only is not None else ():
         child.locked = child.key not in (only or ())
     return root

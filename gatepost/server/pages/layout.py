@@ -73,7 +73,10 @@ def lay_out(captions: dict[str, str], links: Sequence[Link]) -> Layout:
     routes = {link: _route(boxes[top], boxes[bottom], link.label) for link, (top, bottom) in ends.items()}
     places = [*boxes.values(), *(place for route in routes.values() for place in route[1:-1])]
     _spread(places)
-    arrows = [Arrow(link, _path(route, link in back), route[1]) for link, route in routes.items()]
+    arrows = [
+        Arrow(link, _path(route, upwards=link in back, labelled=bool(link.label)), route[1])
+        for link, route in routes.items()
+    ]
     arrows += [_loop(link, boxes[name]) for name, link in loops.items()]
     width = max(place.x + place.room / 2 for place in places) + MARGIN
     return Layout(round(width), round(max(place.y for place in places) + BOX_HEIGHT / 2 + MARGIN), boxes, arrows)
@@ -148,7 +151,9 @@ def _pack(wanted: dict[Place, float]) -> None:
         place.x -= drift
 
 
-def _path(route: list[Place], upwards: bool) -> str:
+def _path(route: list[Place], *, upwards: bool, labelled: bool) -> str:
+    # Between neighbouring rows there is nothing to go around, unless it is the arrow's own label.
+    route = route if labelled or upwards or len(route) > 3 else [route[0], route[-1]]
     points = [(_port(route[0], route[1]), route[0].y + BOX_HEIGHT / 2)]
     for place in route[1:-1]:
         half = BOX_HEIGHT / 2 if place.row % 2 == 0 else 2
@@ -167,7 +172,7 @@ def _path(route: list[Place], upwards: bool) -> str:
 
 def _port(box: Place, towards: Place) -> float:
     reach = box.width / 2 - 12
-    return box.x + max(-reach, min(reach, (towards.x - box.x) * 0.6))
+    return box.x + max(-reach, min(reach, (towards.x - box.x) * 0.35))
 
 
 def _loop(link: Link, box: Place) -> Arrow:

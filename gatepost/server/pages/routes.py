@@ -29,6 +29,7 @@ from gatepost.temporal.client import Client
 
 ROWS = 50
 EVENTS = 200
+MOST_FIELDS = 10_000
 
 _QUEUED = Notice(
     "info",
@@ -97,7 +98,9 @@ async def request_page(http: Http, access: Person, request_id: str, page: Number
 
 @router.post("/requests/{request_id:id}")
 async def press_button(http: Http, access: Person, request_id: str) -> Response:
-    sent = [(name, text) for name, text in (await http.form()).multi_items() if isinstance(text, str)]
+    sent = [
+        (name, text) for name, text in (await http.form(max_fields=MOST_FIELDS)).multi_items() if isinstance(text, str)
+    ]
     try:
         return await _pressed(http, access, request_id, sent)
     except Queued:

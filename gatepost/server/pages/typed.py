@@ -1,7 +1,6 @@
 """What a person typed into one control, as the JSON value that they meant. Doubt is an error, never a guess."""
 
 import re
-import unicodedata
 from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
@@ -10,11 +9,11 @@ from gatepost.core.data import Json, parse
 from gatepost.core.errors import Invalid
 from gatepost.server.pages.schemas import Kind
 
-_NUMBER = re.compile(r"[+-]?([0-9]{1,200}(\.[0-9]{0,200})?|\.[0-9]{1,200})(e[+-]?[0-9]{1,3})?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d{1,200}(\.\d{0,200})?|\.\d{1,200})(e[+-]?\d{1,3})?", re.IGNORECASE)
 
 
 def _digits(text: str) -> Decimal:
-    text = unicodedata.normalize("NFKC", text).strip().replace("\N{MINUS SIGN}", "-")
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(text):
         raise Invalid("Write a number in digits, with a point before any decimals and no separators, as in 1250.50.")
     return Decimal(text)

@@ -65,7 +65,12 @@ def gist(request: Request) -> str:
     if request.action is None or not request.params:
         return request.prompt if request.prompt != request.reason else ""
     values = islice(request.params.values(), 4) if isinstance(request.params, dict) else [request.params]
-    return " · ".join(clip(each if isinstance(each, str) else as_json(each, None), 60) for each in values)
+    return " · ".join(clip(_brief(each), 60) for each in values)
+
+
+def _brief(value: Json) -> str:
+    items = value[:20] if isinstance(value, list) and value else [value]
+    return ", ".join(item if isinstance(item, str) else as_json(item, None) for item in items)
 
 
 def verdict(request: Request) -> str:

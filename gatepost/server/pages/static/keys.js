@@ -1,5 +1,6 @@
-// A letter only ever moves: to another request, or to a button. Deciding takes Enter on that button.
+// A letter only ever moves: to another request, a field or a button. Deciding takes Enter on that button.
 const TYPING_MS = 500;
+const SETTLING_MS = 600;
 
 const toggle = document.getElementById("use-keys");
 const form = document.getElementById("decision");
@@ -15,10 +16,11 @@ function step(by) {
 }
 
 function press(key, inWord) {
+  if (inWord) return;
   if (key === "j" || key === "k") return step(key === "j" ? 1 : -1);
   const target = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (!target || inWord) return;
-  if (target.matches("a")) return target.click();
+  if (!target) return;
+  if (key === "e") return target.click();
   target.focus();
   if (target.matches("button")) armed = target;
 }
@@ -41,6 +43,13 @@ document.addEventListener("keydown", (event) => {
   press(event.key.toLowerCase(), inWord);
   if (document.activeElement !== before) event.preventDefault();
 });
+
+// The second half of a double click must not land on the same button of the page that the first half opened.
+for (const button of form?.querySelectorAll(".primary, .danger") ?? []) {
+  button.ariaDisabled = "true";
+  button.addEventListener("click", (event) => button.ariaDisabled && event.preventDefault());
+  setTimeout(() => (button.ariaDisabled = null), SETTLING_MS);
+}
 
 form?.addEventListener("input", () => (typed = true));
 toggle.checked = localStorage.getItem("gatepost.keys") !== "off";

@@ -1,0 +1,1 @@
+"""Measurements. `python -m benchmarks --help` lists them; docs/performance.md gives the method and the figures."""

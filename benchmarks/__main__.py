@@ -1,0 +1,26 @@
+import argparse
+import asyncio
+import tempfile
+from importlib import import_module
+
+from benchmarks.compare import ENGINES
+from gatepost.temporal.embedded import DevServer, free_port
+
+parser = argparse.ArgumentParser("python -m benchmarks", description="Each runs on a Temporal server of its own.")
+commands = parser.add_subparsers(dest="name", required=True)
+compare = commands.add_parser("compare", help="gatepost against the other engines")
+compare.add_argument("--rounds", type=int, default=5)
+compare.add_argument("--only", nargs="+", choices=ENGINES)
+compare.add_argument("--plot", metavar="FILE")
+commands.add_parser("long_runs", help="ten times the steps").add_argument("--steps", type=int, default=10_000)
+commands.add_parser("waiting", help="many waiting runs, and the inbox").add_argument("--runs", type=int, default=10_000)
+
+
+async def main(options):
+    benchmark = getattr(import_module(f"benchmarks.{options.name}"), options.name)
+    with tempfile.TemporaryDirectory() as directory:
+        async with DevServer(directory, port=free_port(), ui_port=None) as server:
+            await benchmark(server, options)
+
+
+asyncio.run(main(parser.parse_args()))

@@ -1,0 +1,73 @@
+"""Whether cost grows in step with the work: ten times the steps, and `each` over ten times the items."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+from time import perf_counter
+from unittest.mock import patch
+from uuid import uuid4
+
+from benchmarks.contenders import message
+from benchmarks.served import megabytes, worker_process
+from benchmarks.sizes import executions
+from gatepost import App, Client, Graph, Result, add, append
+
+
+async def talk(ctx):
+    assert all(each.text for each in ctx.messages)
+    return Result.done(message(ctx.state["done"]), state={"done": add(1)})
+
+
+async def spread(ctx):
+    return Result.done(state={"items": list(range(ctx.state["size"]))})
+
+
+async def square(ctx):
+    return Result.done(state={"squares": append(ctx.item**2), "done": add(1)})
+
+
+async def total(ctx):
+    return Result.done(str(sum(ctx.state["squares"])))
+
+
+def loop(name, **options):
+    graph = Graph(name, max_steps=10**6, **options).add_node("talk", talk)
+    return graph.add_edge("talk", "talk", when=lambda ctx: ctx.state["done"] < ctx.state["size"])
+
+
+fan = Graph("each").add_node("spread", spread).add_node("square", square).add_node("total", total)
+fan.add_edge("spread", "square", each="items").add_edge(["square"], "total")
+app = App(loop("stored"), loop("trimmed", keep_messages=100), fan)
+
+
+async def long_runs(server, options):
+    print("| | size | seconds | MB stored | executions | worker MB at each fifth |\n|---|---|---|---|---|---|")
+    for graph, label, size in [
+        ("stored", "steps, with the payload store", options.steps),
+        ("trimmed", "steps, `keep_messages=100`", options.steps),
+        ("each", "items of an `each`", options.steps // 10),
+    ]:
+        small, large = [await _measure(server, graph, label, each) for each in (size // 10, size)]
+        print(f"| | ratio | {large[0] / small[0]:.1f} | {large[1] / small[1]:.1f} | | |", flush=True)
+
+
+async def _measure(server, graph, label, size):
+    with tempfile.TemporaryDirectory() as store:
+        settings = {"GATEPOST_PAYLOAD_STORE": store} if graph == "stored" else {}
+        with patch.dict(os.environ, settings):
+            client = await Client.connect(server.address, task_queue=uuid4().hex)
+        with worker_process("benchmarks.long_runs:app", client, **settings) as worker:
+            await client.invoke(graph, state={"size": 5, "done": 0})
+            start, memory = perf_counter(), []
+            running = asyncio.create_task(client.invoke(graph, state={"size": size, "done": 0}))
+            while not (await asyncio.wait([running], timeout=0.1))[0]:
+                memory.append(megabytes(worker))
+            seconds, run = perf_counter() - start, running.result()
+        assert (run.status, run.state["done"]) == ("completed", size), run.error
+        chain = await executions(client.temporal, run.run_id)
+        stored = sum(each.raw_info.history_size_bytes for each in chain)
+        stored += sum(path.stat().st_size for path in Path(store).rglob("*") if path.is_file())
+    fifths = ", ".join(f"{memory[max(len(memory) * n // 5 - 1, 0)]:.0f}" for n in range(1, 6) if memory)
+    print(f"| {label} | {size:,} | {seconds:.1f} | {stored / 1e6:.2f} | {len(chain)} | {fifths} |", flush=True)
+    return seconds, stored

@@ -1,0 +1,132 @@
+"""The loop as a graph: `model` asks and proposes, and `results` writes down what became of the calls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, NonNegativeInt
+
+from gatepost.agent.asking import Answer, Question, ask
+from gatepost.agent.stored import Calling, as_data, read, report
+from gatepost.agent.tools import NAME, sort_calls
+from gatepost.core import limits
+from gatepost.core.action import Action
+from gatepost.core.changes import add
+from gatepost.core.context import Context
+from gatepost.core.errors import GraphError, clip
+from gatepost.core.graph import Graph
+from gatepost.core.message import Message
+from gatepost.core.outcome import Ending
+from gatepost.core.result import Result
+from gatepost.core.state import typed
+
+if TYPE_CHECKING:
+    from pydantic_ai.models import Model
+
+ATTEMPT = timedelta(minutes=10)
+RETRIES = 9
+"""With no word from the provider, they are spread over about four minutes."""
+
+
+class Usage(BaseModel):
+    """The state keys in which a run's agents count what they have used, as the provider reports it."""
+
+    model_calls: NonNegativeInt = 0
+    input_tokens: NonNegativeInt = 0
+    output_tokens: NonNegativeInt = 0
+
+
+def agent(
+    name: str,
+    instructions: str = "",
+    *,
+    actions: Sequence[Action[..., Any]] = (),
+    model: Model | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    budget: int | None = None,
+    listen: bool = True,
+    state: type[Usage] | None = None,
+    max_steps: int = 50,
+    timeout: timedelta | None = None,
+    keep_messages: int | None = None,
+) -> Graph:
+    """A graph in which a model calls the actions as tools, each through its approval, until it has an answer.
+
+    It then listens for the next message; with `listen=False` it is done, and can be a node of another graph.
+    `model` is a pydantic-ai model or its name, by default `GATEPOST_MODEL`, and `settings` go with each request.
+    Once the run has used `budget` tokens, it fails rather than ask again. The other options are `Graph`'s.
+    """
+    graph = Graph(name, state=state, max_steps=max_steps, timeout=timeout, keep_messages=keep_messages)
+    if not isinstance(instructions, str):
+        raise GraphError(f"Agent {name!r}: the instructions are text. Give the tools as actions=[...].")
+    if state is not None and not issubclass(state, Usage):
+        raise GraphError(f"Agent {name!r}: {state.__name__} must derive from gatepost.agent.Usage, to hold the counts.")
+    if budget is not None and (type(budget) is not int or budget < 1):
+        raise GraphError(f"Agent {name!r}: budget= is a number of tokens, from 1 up, not {budget!r}.")
+    node = _Asker(instructions, model, settings, budget, listen)
+    graph.add_node("model", node.step, actions=actions, timeout=ATTEMPT, retry=RETRIES)
+    for action in actions:
+        if not NAME.fullmatch(action.name):
+            raise GraphError(
+                f"Agent {name!r}: a tool's name is 1 to 64 of A-Z, a-z, 0-9, _ and -, not {action.name!r}."
+            )
+    # `results` takes the outcomes off the context, so a failure of `model` itself matches no edge, and ends the loop.
+    return (
+        graph.add_node("results", _results, local=True)
+        .add_edge("model", "results", on=list(Ending), when=lambda ctx: _calling(ctx) and ctx.outcomes)
+        .add_edge("model", "model", when=_calling)
+        .add_edge("results", "model")
+    )
+
+
+@dataclass(frozen=True)
+class _Asker:
+    instructions: str
+    model: Model | str | None
+    settings: Mapping[str, Any] | None
+    budget: int | None
+    listen: bool
+
+    async def step(self, ctx: Context[Any]) -> Result:
+        usage = ctx.state if isinstance(ctx.state, Usage) else typed(Usage, ctx.state)
+        assert isinstance(usage, Usage)
+        spent = usage.input_tokens + usage.output_tokens
+        if self.budget is not None and spent >= self.budget:
+            return Result.failed(f"The run has used {spent:,} tokens, and its budget is {self.budget:,}.")
+        if self.listen and all(each.role == "system" for each in ctx.messages):
+            return Result.listen()
+        answer = await ask(Question(self.model, self.instructions, ctx.messages, ctx.actions, self.settings))
+        return self._next(ctx, answer)
+
+    def _next(self, ctx: Context[Any], answer: Answer) -> Result:
+        text = clip(answer.text, len(answer.text))
+        counts = {
+            "model_calls": add(1),
+            "input_tokens": add(answer.input_tokens),
+            "output_tokens": add(answer.output_tokens),
+        }
+        if not answer.calling.tool_calls:
+            if not text:
+                return Result.failed("The model gave neither an answer nor a tool call.", state=counts)
+            return (Result.listen if self.listen else Result.done)(text, state=counts)
+        calls = sort_calls(ctx, answer.calling.tool_calls)
+        data = as_data(answer.calling.model_copy(update={"tool_calls": calls.stored}))
+        messages = [Message(role="assistant", text=text, data=data), *calls.refusals]
+        if not calls.valid:
+            return Result.done(messages=messages, state=counts)
+        reason = clip(text, limits.COMMENT_LENGTH // 2) or "The model gave no reason."
+        return Result.propose(calls.valid, reason=reason, messages=messages, state=counts)
+
+
+async def _results(ctx: Context[Any]) -> Result:
+    calling = next(filter(None, (read(each, Calling) for each in reversed(ctx.messages))), None)
+    asked = {call.id: call for call in calling.tool_calls} if calling else {}
+    return Result.done(messages=[report(outcome, asked.get(outcome.id)) for outcome in ctx.outcomes])
+
+
+def _calling(ctx: Context[Any]) -> bool:
+    """Whether the model's last word was a tool call."""
+    return any(last.role == "tool" or read(last, Calling) is not None for last in ctx.messages[-1:])

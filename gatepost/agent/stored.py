@@ -1,0 +1,90 @@
+"""How tool calls and their results are kept in `Message.data`. Paused runs hold it, so fields are only ever added."""
+
+from contextlib import suppress
+from typing import Literal, TypeVar
+
+from pydantic import ValidationError
+
+from gatepost.core.data import Json, Record, canonical, dump
+from gatepost.core.message import Message
+from gatepost.core.outcome import Ending, Outcome
+
+
+class Receipt(Record):
+    """What a provider attached to a part of its answer, and wants to see again."""
+
+    provider: str | None = None
+    id: str | None = None
+    signature: str | None = None
+    details: dict[str, Json] | None = None
+
+
+class Thought(Record):
+    text: str = ""
+    receipt: Receipt = Receipt()
+
+
+class ToolCall(Record):
+    """`arguments` are those that were proposed, defaults included, or else what the model wrote."""
+
+    id: str
+    name: str
+    arguments: Json
+    receipt: Receipt = Receipt()
+
+
+class Calling(Record):
+    """The data of an assistant's message that calls tools. `receipt` is that of the message's text."""
+
+    tool_calls: list[ToolCall]
+    model: str | None = None
+    provider: str | None = None
+    thoughts: list[Thought] = []
+    receipt: Receipt = Receipt()
+
+
+class Answering(Record):
+    """The data of a tool's message. An `invalid` call was never proposed."""
+
+    tool_call_id: str
+    name: str
+    status: Ending | Literal["invalid"]
+
+
+Data = TypeVar("Data", Calling, Answering)
+
+_MEANINGS = {
+    Ending.REJECTED: "A reviewer rejected this call, so it did not run. Do not make the same call again.",
+    Ending.EXPIRED: "Nobody approved this call in time, so it did not run.",
+}
+
+
+def read(message: Message, kind: type[Data]) -> Data | None:
+    if isinstance(message.data, dict) and message.role == ("assistant" if kind is Calling else "tool"):
+        with suppress(ValidationError):
+            return kind.model_validate(message.data)
+    return None
+
+
+def as_data(record: Record) -> Json:
+    return record.model_dump(mode="json", exclude_defaults=True)
+
+
+def refusal(call: ToolCall, why: str) -> Message:
+    about = Answering(tool_call_id=call.id, name=call.name, status="invalid")
+    return Message(role="tool", text=dump({"status": "invalid", "error": why}).decode(), data=as_data(about))
+
+
+def report(outcome: Outcome, asked: ToolCall | None) -> Message:
+    """What the model is told about a call. It is JSON, so that no result can pose as a reviewer's comment."""
+    facts = {
+        "status": outcome.status,
+        "result": outcome.result,
+        "error": _MEANINGS.get(outcome.status, outcome.error),
+        "reviewer_comment": outcome.comment,
+    }
+    if asked is not None and canonical(asked.arguments) != canonical(outcome.params):
+        facts["reviewer_changed_arguments_to"] = outcome.params
+    about = Answering(tool_call_id=outcome.id, name=outcome.action, status=outcome.status)
+    text = dump({key: value for key, value in facts.items() if value is not None}).decode()
+    return Message(role="tool", text=text, data=as_data(about))

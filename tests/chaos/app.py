@@ -1,0 +1,97 @@
+"""The graphs under chaos. The ledger has no unique key, so an action that ran twice would show."""
+
+import os
+import sqlite3
+import time
+from contextlib import closing
+from datetime import timedelta
+
+from gatepost import App, Context, Graph, Policy, Result, Risk, action, append
+from gatepost.core.events import SETTLING
+
+REGIONS = ["eu", "us", "ap"]
+TURNS = 4
+FINANCE = Policy(reviewers=["group:finance"], editable=["amount"])
+STUBBORN = {"retry": 20}
+
+
+def ledger(statement, *values, path=None):
+    with closing(sqlite3.connect(path or os.environ["CHAOS_LEDGER"], timeout=60)) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
+        return database.execute(statement, values).fetchall()
+
+
+def book(ctx, item, amount):
+    time.sleep(0.05)  # so that kills fall before the effect
+    ledger("INSERT INTO payments VALUES (?, ?, ?)", ctx.run_id, item, amount)
+    time.sleep(0.1)  # and after it
+    return "paid"
+
+
+@action(policy=FINANCE)
+def pay(ctx: Context, item: str, amount: int) -> str:
+    return book(ctx, item, amount)
+
+
+@action(risk=Risk.HIGH, policy=FINANCE)
+def pay_big(ctx: Context, item: str, amount: int) -> str:
+    return book(ctx, item, amount)
+
+
+@action(policy=FINANCE.but(timeout=timedelta(seconds=2)))
+def pay_soon(ctx: Context, item: str, amount: int) -> str:
+    return book(ctx, item, amount)
+
+
+def proposing(graph, paying, **options):
+    async def plan(ctx):
+        return Result.propose(paying.call(item=ctx.item or "only", amount=100))
+
+    return graph.add_node("plan", plan, actions=[paying], **STUBBORN, **options)
+
+
+async def gate(ctx):
+    if ctx.reply is None:
+        return Result.interrupted("Go on?")
+    return Result.done("approved") if ctx.reply.approved else Result.rejected()
+
+
+async def spread(ctx):
+    # Too large to travel inline, so a worker that lacks the context must read it from the history.
+    return Result.done("." * 5000, state={"regions": REGIONS})
+
+
+async def note(ctx):
+    return Result.done(state={"seen": append(ctx.item)})
+
+
+async def talk(ctx):
+    heard = sum(message.role == "user" for message in ctx.messages)
+    return Result.done("bye") if heard == TURNS else Result.listen("." * 1000)
+
+
+async def finish(ctx):
+    return Result.done("done")
+
+
+class Settlements:
+    def wants(self, event):
+        return event.kind in SETTLING
+
+    def __call__(self, event):
+        ledger("INSERT INTO heard VALUES (?, ?)", event.run_id, event.seq)
+
+
+fan = proposing(Graph("fan").add_node("spread", spread, **STUBBORN), pay).add_node("note", note, local=True, **STUBBORN)
+fan.add_node("finish", finish, **STUBBORN).add_edge("spread", "plan", each="regions")
+fan.add_edge("plan", "note", on=["done", "rejected"]).add_edge(["note"], "finish")
+
+app = App(
+    proposing(Graph("pay"), pay),
+    proposing(Graph("big"), pay_big, local=True),
+    proposing(Graph("soon"), pay_soon),
+    Graph("gate").add_node("gate", gate, **STUBBORN).add_node("finish", finish, **STUBBORN).add_edge("gate", "finish"),
+    Graph("chat").add_node("talk", talk, **STUBBORN),
+    fan,
+    listeners=[Settlements()],
+)

@@ -1,0 +1,88 @@
+"""The processes under chaos, and the ways to hurt them."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections import Counter
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx
+
+from gatepost import Client
+from gatepost.server.tokens import new_token
+from gatepost.temporal.embedded import free_port
+from tests.chaos.app import ledger
+from tests.chaos.people import REVIEWERS, insist
+from tests.chaos.wire import Wire
+from tests.processes import ROOT, WorkerProcess, kill_server, private_server
+
+APP = "tests.chaos.app:app"
+
+
+class World:
+    """Two workers and an HTTP server, each behind a wire of its own, and Temporal."""
+
+    def __init__(self, directory):
+        self.directory, self.ledger = directory, directory / "ledger.db"
+        self.done = Counter()
+        self._port, self._web = free_port(), None
+        made = {name: new_token(name, ["review"], ["finance"]) for name in REVIEWERS}
+        self.tokens = {name: token for name, (token, _) in made.items()}
+        self._entries = " ".join(entry for _, entry in made.values())
+
+    @asynccontextmanager
+    async def running(self):
+        ledger("PRAGMA journal_mode = WAL", path=self.ledger)
+        ledger("CREATE TABLE payments (run, item, amount)", path=self.ledger)
+        ledger("CREATE TABLE heard (run, seq)", path=self.ledger)
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            self._server = await enter(private_server(self.directory))
+            self.client = await Client.connect(self._server.address)
+            self._wires = [await enter(Wire(self._server.address)) for _ in range(3)]
+            env = {"CHAOS_LEDGER": self.ledger, "GATEPOST_ROLLOVER_EVENTS": 40}
+            self.workers = [
+                await enter(WorkerProcess(APP, self.client, env=env | {"TEMPORAL_ADDRESS": wire.address}))
+                for wire in self._wires[:2]
+            ]
+            self.http = await enter(httpx.AsyncClient(base_url=f"http://127.0.0.1:{self._port}", timeout=60))
+            stack.callback(self._kill_web)
+            await self._start_web()
+            yield self
+
+    async def hurt(self, what, random):
+        """It returns when what was hurt is back."""
+        self.done[what] += 1
+        if what == "stall":
+            await random.choice(self._wires).stall(random.choice([1, 3, 12]))
+        elif what == "worker":
+            await random.choice(self.workers).restart()
+        elif what == "http":
+            self._kill_web()
+            await self._start_web()
+        else:
+            await kill_server(self._server)
+            await asyncio.sleep(random.uniform(0, 3))
+            await self._server.start()
+        assert all(worker.alive for worker in self.workers), "a worker died by itself"
+
+    async def _start_web(self):
+        env = {
+            "PYTHONPATH": str(ROOT),
+            "TEMPORAL_CONFIG_FILE": os.devnull,
+            "TEMPORAL_ADDRESS": self._wires[2].address,
+            "GATEPOST_TOKENS": self._entries,
+            "GATEPOST_SECRET_KEY": "a secret that only the chaos run uses",
+            "GATEPOST_REQUESTS_PER_MINUTE": "1000000",
+        }
+        command = [sys.executable, "-m", "gatepost.cli", "serve", "--port", str(self._port)]
+        with (self.directory / "web.log").open("ab") as log:
+            self._web = subprocess.Popen(command, env=env, cwd=self.directory, stdout=log, stderr=log)
+        async with asyncio.timeout(90):
+            await insist(lambda: self.http.get("/api/approvals"))
+
+    def _kill_web(self):
+        if self._web:
+            self._web.kill()
+            self._web.wait()

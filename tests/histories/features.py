@@ -1,0 +1,230 @@
+"""One short run per feature. Each function gets a stage of its own, and starts its run under the id given."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+from uuid import uuid4
+
+from pydantic import BaseModel
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
+
+from gatepost import Graph, Policy, Refused, Result, Risk, action, add
+from gatepost.core.data import dump
+from tests.graphs.parts import answer, ask, echo, log, reaches, returns, roll_over, wire
+from tests.stages import eventually
+
+FEATURES = {}
+GATE = {"gate": ask("gate")}
+
+
+def feature(record):
+    FEATURES[record.__name__] = record
+    return record
+
+
+class Amount(BaseModel):
+    cents: int
+
+
+@action(risk=Risk.HIGH, policy=Policy(editable=True))
+async def refund(amount: int) -> str:
+    return f"refunded {amount}"
+
+
+def proposing(call):
+    return Graph("g").add_node("plan", returns(Result.propose(call, reason="It is due")), actions=[call.action])
+
+
+async def begin(stage, run_id, graph, state=None, **options):
+    return await (await stage.serve(graph, **options)).invoke("g", "Go", run_id=run_id, state=state, by="sam")
+
+
+async def ends(stage, run_id, status="completed"):
+    await reaches(stage.client, run_id, status)
+
+
+@feature
+async def question(stage, run_id):
+    await begin(stage, run_id, wire(("gate", "after"), nodes=GATE))
+    await stage.signal(run_id, b'"approve"')
+    await ends(stage, run_id)
+
+
+@feature
+async def typed_answer(stage, run_id):
+    await begin(stage, run_id, wire(nodes={"gate": ask("gate", expects=Amount)}))
+    with suppress(Refused):
+        await stage.client.resume(run_id, data={"cents": "many"})
+    await stage.client.resume(run_id, data={"cents": 0}, by="ana")
+    await ends(stage, run_id)
+
+
+@feature
+async def deadline(stage, run_id):
+    second = timedelta(seconds=1)
+    policy = Policy(
+        reviewers=["ana"], timeout=5 * second, remind_every=3 * second, escalate_after=2 * second, escalate_to=["bo"]
+    )
+    await begin(stage, run_id, wire(("gate", "give_up", {"on": "expired"}), nodes={"gate": ask("gate", policy=policy)}))
+    await ends(stage, run_id)
+
+
+@feature
+async def late_signal(stage, run_id):
+    policy = Policy(timeout=timedelta(seconds=8))
+    graph = wire(("a", ["b", "c"]), nodes={name: ask(name, policy=policy) for name in "bc"})
+    in_time, late = (await begin(stage, run_id, graph)).requests
+    await stage.stop()
+    await stage.signal(run_id, dump({"request_id": in_time.id, "text": "in time"}))
+    await asyncio.sleep(9)
+    await stage.signal(run_id, dump({"request_id": late.id, "text": "late"}))
+    await stage.serve(graph)
+    await ends(stage, run_id, "expired")
+
+
+@feature
+async def approval_with_edit_and_quorum(stage, run_id):
+    run = await begin(stage, run_id, proposing(refund.call(40)), explain=lambda *_: "Explained")
+    client, id = stage.client, run.requests[0].id
+    await client.claim(id, by="ana")
+    await client.release(id, by="ana")
+    await client.approve(id, by="ana")
+    await client.approve(id, by="bo", params={"amount": 30}, comment="Less")
+    with suppress(Refused):
+        await client.approve(id, by="cy")
+    await client.approve(id, by="cy", revision=2)
+    await ends(stage, run_id)
+
+
+@feature
+async def unknown_outcome(stage, run_id):
+    @action(risk=Risk.LOW, timeout=timedelta(seconds=1))
+    async def hang() -> None:
+        await asyncio.Event().wait()
+
+    run = await begin(stage, run_id, proposing(hang.call()))
+    await stage.client.resume(run_id, request_id=run.requests[0].id, data={"happened": True}, by="ana")
+    await ends(stage, run_id)
+
+
+@feature
+async def allow(stage, run_id):
+    request = await (await stage.serve()).allow("Drop it?", "drop_table", {"table": "tmp"}, run_id=run_id)
+    await stage.client.reject(request.id, by="ana", comment="Still in use")
+    await ends(stage, run_id, "rejected")
+
+
+@feature
+async def branches(stage, run_id):
+    edges = [("a", ["gate", "c"]), ("c", "x", {"each": "items", "limit": 2}), (["x"], "y"), (["gate", "y"], "z")]
+    run = await begin(stage, run_id, wire(*edges, nodes=GATE), {"items": [1, 2, 3], "pad": "p" * 2100})
+    await answer(stage.client, run, "gate", "go")
+    await ends(stage, run_id)
+
+
+@feature
+async def subgraph(stage, run_id):
+    inner = wire(("x", ["y", "gate"]), nodes=GATE, name="inner")
+    run = await begin(stage, run_id, wire(("sub", "mend", {"on": "rejected"}), nodes={"sub": inner}))
+    await answer(stage.client, run, "gate", "no")
+    await ends(stage, run_id)
+
+
+@feature
+async def conversation(stage, run_id):
+    await begin(stage, run_id, wire(nodes={"chat": echo}, keep_messages=3))
+    for text in ("one", "one", "two", "bye"):
+        await stage.signal(run_id, dump({"text": text, "id": text}), "message")
+    await ends(stage, run_id)
+
+
+@feature
+async def rollover(stage, run_id):
+    stage.rollover_events = 30
+    graph = proposing(refund.call(40)).add_node("b", log("b")).add_node("c", ask("c")).add_node("d", log("d"))
+    run = await begin(stage, run_id, graph.add_edge("plan", ["b", "c"]).add_edge(["b", "c"], "d"))
+    await stage.client.approve(run.requests[0].id, by="ana")
+    await stage.client.send(run_id, "buffered")
+    await roll_over(stage, run_id)
+    await stage.client.approve(run.requests[0].id, by="bo")
+    await roll_over(stage, run_id)
+    await stage.client.resume(run_id, "go")
+    await ends(stage, run_id)
+
+
+@feature
+async def stall(stage, run_id):
+    run = await begin(stage, run_id, wire(nodes=GATE))
+    await stage.serve(wire(nodes={"renamed": ask("gate")}))
+    await answer(stage.client, run, "gate", "kept")
+    await stage.serve(wire(nodes=GATE))
+    await ends(stage, run_id)
+
+
+@feature
+async def retry(stage, run_id):
+    results = [Result.done("mended")]
+    await begin(stage, run_id, wire(("a", "b"), nodes={"b": lambda ctx: results[1]}))
+    results.append(results[0])
+    await stage.client.retry(run_id, by="ops")
+    await ends(stage, run_id)
+
+
+@feature
+async def fork(stage, run_id):
+    await begin(stage, run_id, wire(("a", "b")))
+    await ends(stage, (await stage.client.fork(run_id, step=1, new_run_id=f"{run_id}-copy", by="ops")).run_id)
+
+
+@feature
+async def reset(stage, run_id):
+    run = await begin(stage, run_id, wire(("gate", "hold"), nodes=GATE | {"hold": ask("hold")}))
+    await answer(stage.client, run, "gate", "first")
+    temporal = stage.client.temporal
+    events = (await temporal.get_workflow_handle(run_id).fetch_history()).events
+    signal = next(each for each in events if each.HasField("workflow_execution_signaled_event_attributes"))
+    after = next(
+        each for each in events[signal.event_id :] if each.HasField("workflow_task_completed_event_attributes")
+    )
+    await temporal.workflow_service.reset_workflow_execution(
+        ResetWorkflowExecutionRequest(
+            namespace=temporal.namespace,
+            workflow_execution=WorkflowExecution(workflow_id=run_id),
+            workflow_task_finish_event_id=after.event_id,
+            request_id=uuid4().hex,
+        )
+    )
+    run = await stage.client.wait(run_id)
+    await answer(stage.client, await answer(stage.client, run, "gate", "second"), "hold", "go")
+    await ends(stage, run_id)
+
+
+@feature
+async def cancel(stage, run_id):
+    await begin(stage, run_id, proposing(refund.call(40)))
+    await stage.client.cancel(run_id, by="ops", reason="Not needed")
+    await ends(stage, run_id, "cancelled")
+
+
+@feature
+async def local_nodes(stage, run_id):
+    loop = ("count", "count", {"when": lambda ctx: ctx.state["n"] < 5})
+    nodes = {"count": returns(Result.done(state={"n": add(1)}))} | GATE
+    run = await begin(stage, run_id, wire(loop, ("count", "gate"), nodes=nodes, local=True))
+    await answer(stage.client, run, "gate", "go")
+    await ends(stage, run_id)
+
+
+@feature
+async def courier(stage, run_id):
+    kinds = []
+
+    async def listener(event):
+        kinds.append(event.kind)
+
+    async def told():
+        return "run.completed" in kinds
+
+    await answer(stage.client, await begin(stage, run_id, wire(nodes=GATE), listeners=[listener]), "gate", "go")
+    await eventually(told)

@@ -1,0 +1,59 @@
+"""A failure here means that a change would break runs that are open today. See docs/changing-the-engine.md."""
+
+import json
+
+import pytest
+from temporalio.client import WorkflowHistory
+from temporalio.converter import DataConverter
+
+from gatepost.temporal.courier import DELIVER
+from gatepost.temporal.history import RECORD
+from gatepost.temporal.replay import Started, journal, replay
+from tests.histories.features import FEATURES
+from tests.histories.record import HERE, reading
+
+NAMES = sorted({*FEATURES, *(path.stem for path in HERE.glob("*.json"))})
+
+
+def executions(name):
+    for each in json.loads((HERE / f"{name}.json").read_text()):
+        yield WorkflowHistory.from_json(each["workflow_id"], {"events": each["events"]}), each["reading"]
+
+
+def recorded(history):
+    """The activities whose arguments the history holds. A `gatepost.record` returns its argument."""
+    for event in history.events:
+        scheduled, details = (
+            event.activity_task_scheduled_event_attributes,
+            event.marker_recorded_event_attributes.details,
+        )
+        if scheduled.activity_type.name:
+            yield Started(scheduled.activity_type.name, [each.data for each in scheduled.input.payloads], False)
+        elif "result" in details and json.loads(details["data"].payloads[0].data)["activity_type"] == RECORD:
+            yield Started(RECORD, [details["result"].payloads[0].data], True)
+
+
+def pages(started):
+    """In the order of their events: Temporal writes a workflow task's markers and its activities apart."""
+    return sorted(journal(started), key=lambda page: ([each.seq for each in page.events], page.model_dump_json()))
+
+
+def handed_over(started):
+    """What a task that is with a worker during an upgrade relies on, and all that a courier delivers."""
+    inputs = [(each.name, json.loads(each.args[0])) for each in started if not each.local]
+    return [(name, input if name == DELIVER else [input.get("key"), input.get("context")]) for name, input in inputs]
+
+
+@pytest.mark.parametrize("name", NAMES)
+async def test_replay_writes_the_recorded_journal(name):
+    for history, _ in executions(name):
+        before, again = list(recorded(history)), await replay(history, DataConverter.default, "default")
+        assert before
+        assert pages(again) == pages(before)
+        assert handed_over(again) == handed_over(before)
+
+
+@pytest.mark.parametrize("name", NAMES)
+async def test_reader_makes_the_same_of_the_history(name):
+    for history, expected in executions(name):
+        assert await reading(history) == expected

@@ -1,0 +1,57 @@
+"""The example app, and a question with a field of every kind."""
+
+from datetime import date
+from decimal import Decimal
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+import workflows
+from gatepost import App, Graph, Result
+
+
+class Speed(StrEnum):
+    POST = "post"
+    COURIER = "courier"
+
+
+class Address(BaseModel):
+    street: str
+    floor: int | None = None
+
+
+class Parcel(BaseModel):
+    contents: str
+    kilos: float = Field(gt=0)
+
+
+class Shipment(BaseModel):
+    account: int
+    insured_for: Decimal
+    boxes: int = Field(ge=1, le=99, description="How many go out")
+    speed: Speed
+    fragile: bool
+    day: date
+    country: Literal["DE", "FR", "IT", "NL", "PL"] = "DE"
+    extras: list[Literal["signature", "tracking"]] = []
+    note: str | None = None
+    parcels: list[Parcel] = []
+    address: Address
+    return_to: Address | None = None
+    labels: dict[str, int] = {}
+
+
+async def ask(ctx):
+    if ctx.reply:
+        return Result.done(state={"answer": ctx.reply.data})
+    return Result.interrupted("How should it be shipped?", expects=Shipment, params={"boxes": 42})
+
+
+shipping = Graph("shipping").add_node("ask", ask)
+app = App(*(each.graph for each in workflows.app.blueprints.values()), shipping, lifespan=workflows.app.lifespan)
+
+
+async def refund(client, order="A-17", amount="120.00", **options):
+    run = await client.invoke("refunds", f"It arrived broken. Refund ${amount} for order {order}.", by="sam", **options)
+    return run.requests[0]

@@ -1,0 +1,94 @@
+"""`gatepost serve` as real processes."""
+
+import asyncio
+import os
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+
+from gatepost.temporal.embedded import free_port
+from tests.processes import kill_server, private_server
+from tests.server.conftest import PEOPLE, refusal
+from tests.server.shop import app
+from tests.server.sites import SECRET, bearer, settings_for
+from tests.stages import eventually
+
+SETTINGS, TOKENS = settings_for(PEOPLE)
+
+
+@asynccontextmanager
+async def replica(directory, address, task_queue="gatepost"):
+    port, log = free_port(), directory / "serve.log"
+    env = {"TEMPORAL_ADDRESS": address, "GATEPOST_TASK_QUEUE": task_queue}
+    env |= {"GATEPOST_TOKENS": SETTINGS.tokens, "GATEPOST_SECRET_KEY": SECRET}
+    command = [Path(sys.executable).with_name("gatepost"), "serve", "--port", str(port)]
+    with log.open("ab") as output:
+        process = await asyncio.create_subprocess_exec(*command, cwd=directory, env=os.environ | env, stderr=output)
+
+    async def up():
+        assert process.returncode is None, log.read_text()
+        return f":{port}" in log.read_text()
+
+    try:
+        await eventually(up, 90)
+        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
+            yield process, http
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
+
+
+async def test_killing_a_replica_in_the_middle_of_a_decision_loses_and_doubles_nothing(temporal, server, tmp_path):
+    client = await temporal.serve(app)
+    [request] = (await client.invoke("refunds", "Refund me", by="sam")).requests
+    path, headers = f"/api/approvals/{request.id}/approve", bearer(TOKENS["ana"]) | {"Idempotency-Key": "click"}
+    where = (tmp_path, server.address, client.task_queue)
+
+    async def stored():
+        history = await client.temporal.get_workflow_handle(request.run_id).fetch_history()
+        return any(event.HasField("workflow_execution_signaled_event_attributes") for event in history.events)
+
+    async with replica(*where) as (doomed, first), replica(*where) as (survivor, second):
+        await temporal.stop()  # with no worker, the first replica is held between the signal and its verdict
+        decision = asyncio.create_task(first.post(path, headers=headers))
+        await eventually(stored)
+        doomed.kill()
+        with pytest.raises(httpx.TransportError):
+            await decision
+        resent = asyncio.create_task(second.post(path, headers=headers))
+        await temporal.serve(app)
+        assert (await resent).status_code in (200, 202)
+        assert (await client.wait(request.run_id)).text == "refunded 40.00 of 1"
+        assert [vote["by"] for vote in (await second.post(path, headers=headers)).json()["votes"]] == ["ana"]
+        survivor.terminate()
+        assert await survivor.wait() == 0
+    kinds = [event.kind for event in await client.audit(request.run_id)]
+    assert [kinds.count(kind) for kind in ("request.approved", "action.started", "signal.refused")] == [1, 1, 0]
+
+
+async def test_while_temporal_is_down_calls_get_503_and_afterwards_they_work(tmp_path):
+    async with private_server(tmp_path) as server:
+        await kill_server(server)
+        async with replica(tmp_path, server.address) as (_, http):
+            http.headers.update(bearer(TOKENS["bot"]))
+
+            async def all_unavailable():
+                calls = [http.get(path) for path in ("/readyz", "/api/runs", "/api/runs/r", "/api/runs/r/events")]
+                calls += [http.post(f"/api/approvals/{path}", json={}) for path in ("submit", "r~1/approve")]
+                assert {refusal(each) for each in await asyncio.gather(*calls)} == {(503, "unavailable")}
+                await eventually(lambda: answers("/api/approvals", 503))
+                assert await answers("/healthz", 200)
+
+            async def answers(path, status):
+                return (await http.get(path)).status_code == status
+
+            await all_unavailable()
+            await server.start()
+            await eventually(lambda: answers("/api/approvals", 200), 60)
+            assert (await http.get("/readyz")).json() == {"status": "ok", "worker": False}
+            await kill_server(server)
+            await all_unavailable()
