@@ -37,6 +37,7 @@ class Review:
     votes: list[str] = field(default_factory=list)
     holder: str | None = None
     held_until: int = 0
+    rejecter: str | None = None
 
     def catch_up(self, now):
         if self.status == "open" and self.deadline is not None and now >= self.deadline:
@@ -69,7 +70,7 @@ class Review:
             self.tiers.append(tier := tier_of(self.amount))
             self.deadline = min(filter(None, [self.deadline, tier.timeout and now + tier.timeout]), default=None)
         if decision == "reject":
-            self.status = "rejected"
+            self.status, self.rejecter = "rejected", who
         elif decision == "approve":
             self.votes.append(who)
             if len(self.votes) >= max(tier.quorum for tier in self.tiers):
@@ -81,3 +82,86 @@ class Review:
     def _admits(self, tier, who, now):
         escalated = who == ESCALATE_TO and now >= self.opened + ESCALATE_AFTER
         return who is not None and (tier.group is None or tier.group in GROUPS[who] or escalated)
+
+
+@dataclass
+class Question:
+    """A `reviewed` one is for ana and bob, a `quorum` takes any two people, and a `typed` one wants a count."""
+
+    name: str
+    kind: str
+    deadline: int
+    status: str = "open"
+    votes: list[str] = field(default_factory=list)
+
+    @property
+    def needs_name(self):
+        return self.kind in ("reviewed", "quorum")
+
+    def catch_up(self, now):
+        if self.status == "open" and now >= self.deadline:
+            self.status = "expired"
+
+    def objections(self, meaning, said, who):
+        if self.status != "open":
+            return {"expired" if self.status == "expired" else "already_settled"}
+        fits = said in ({"data": {"count": 3}}, {"decision": "reject"})
+        found = {
+            "not_eligible": (self.needs_name and who is None) or (self.kind == "reviewed" and who == "eve"),
+            "already_voted": meaning == "approved" and who in self.votes,
+            "invalid": (self.kind == "quorum" and meaning == "answered") or (self.kind == "typed" and not fits),
+        }
+        return {code for code, holds in found.items() if holds}
+
+    def apply(self, meaning, who):
+        self.votes.append(who)
+        if meaning != "approved" or self.kind != "quorum" or len(self.votes) == 2:
+            self.status = meaning
+
+
+CHANGING = ("renamed", "extended", "capped")
+VERSIONS = ("same", "stricter", "riskier", *CHANGING)
+
+
+@dataclass
+class Call:
+    """A call proposed under the version `same`. `fate` is the phase that its next attempt will lead to."""
+
+    phase: str = "review"
+    version: str = "same"
+    fate: str = "completed"
+    needed: int = 1
+    votes: int = 0
+    high: bool = False
+    unknown: bool = False
+    attempts: int = 0
+
+    def vote(self):
+        self.votes += 1
+        if self.votes == self.needed:
+            self._act()
+
+    def deploy(self, version):
+        self.version = version
+        if self.phase == "stalled":
+            self._act()
+
+    def confirm(self, happened):
+        self.phase, self.votes = "completed" if happened else "review", 0
+
+    def time_out(self):
+        self.unknown |= self.phase == "confirm"
+        self.phase = {"review": "expired", "confirm": "failed"}.get(self.phase, self.phase)
+
+    def retry(self):
+        self.phase = "confirm" if self.unknown else "review"
+        self.needed, self.votes, self.high, self.unknown = 1, 0, False, False
+
+    def _act(self):
+        riskier = self.version == "riskier"
+        if self.version in CHANGING:
+            self.phase = "stalled"
+        elif (riskier and not self.high) or (self.version == "stricter" and self.votes < 2):
+            self.phase, self.needed, self.votes, self.high = "review", 2, 0, riskier
+        else:
+            self.phase, self.attempts = self.fate, self.attempts + 1
