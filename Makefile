@@ -2,11 +2,13 @@ PYTHON ?= python3
 
 BIN := .venv/bin
 READY := .venv/.ready
+DEMO_READY := .venv/.demo-ready
 
 CHECK_PYTHON = $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
 	echo "gatepost needs Python 3.11 or newer; $(PYTHON) is: $$($(PYTHON) -V 2>&1)" >&2; \
 	echo "Name another, as in: make PYTHON=python3.12 $(MAKECMDGOALS)" >&2; exit 1; }
 EXTRAS = import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"], sep=",")
+DEMO_EXTRAS = embedded,server
 PIP = -m pip --disable-pip-version-check --no-input
 
 .PHONY: setup test lint demo pin
@@ -23,7 +25,7 @@ lint: setup
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports --no-logo
 
-demo: setup
+demo: $(DEMO_READY)
 	@$(BIN)/python demo.py
 
 # Resolves with uv: pip's resolver gets lost between the boto3 versions that moto and aioboto3 allow.
@@ -37,14 +39,21 @@ pin:
 		--all-extras --group dev pyproject.toml >>"$$tmp/pins"; \
 	cp "$$tmp/pins" constraints.txt
 
-# An existing environment is added to, never rebuilt: something may be running from it.
+# $(call install,WHAT,PIP ARGUMENTS). An existing environment is added to, never rebuilt: something may be running from it.
 # Dependency groups need pip 25.1. Its output is shown only if it fails, and stdin is left for `make demo`.
+define install
+@test -x $(BIN)/python || $(CHECK_PYTHON)
+@echo "Installing $(1) into .venv ..." >&2
+@test -x $(BIN)/python || $(PYTHON) -m venv .venv </dev/null || { rm -f $(BIN)/python; exit 1; }
+@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip >/dev/null </dev/null
+@{ $(BIN)/python $(PIP) install 'pip>=25.1' && $(BIN)/python $(PIP) install --constraint constraints.txt $(2); \
+} </dev/null >.venv/install.log 2>&1 || { tail -n 30 .venv/install.log >&2; exit 1; }
+@touch $@
+endef
+
+$(DEMO_READY): pyproject.toml constraints.txt
+	$(call install,gatepost,--editable '.[$(DEMO_EXTRAS)]')
+
 $(READY): pyproject.toml constraints.txt
-	@test -x $(BIN)/python || $(CHECK_PYTHON)
-	@echo "Installing gatepost and its tools into .venv (under a minute) ..." >&2
-	@test -x $(BIN)/python || $(PYTHON) -m venv .venv </dev/null || { rm -f $(BIN)/python; exit 1; }
-	@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip >/dev/null </dev/null
-	@{ $(BIN)/python $(PIP) install 'pip>=25.1' && \
-	$(BIN)/python $(PIP) install --constraint constraints.txt --group dev --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]"; \
-	} </dev/null >.venv/install.log 2>&1 || { tail -n 30 .venv/install.log >&2; exit 1; }
-	@touch $@
+	$(call install,every extra and the tools,--group dev --editable ".[$$($(BIN)/python -c '$(EXTRAS)')]")
+	@touch $(DEMO_READY)

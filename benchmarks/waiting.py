@@ -1,23 +1,15 @@
 """Many runs that wait: what they cost the worker, a resume among them, and the inbox with no worker up."""
 
 import asyncio
-import os
-import socket
-import subprocess
-import sys
 from datetime import timedelta
-from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from time import perf_counter
 from uuid import uuid4
-
-import httpx
 
 from benchmarks.contenders.on_gatepost import gate_graph
 from benchmarks.served import megabytes, worker_process
 from benchmarks.trial import in_parallel, timed
 from gatepost import App, Client, Policy
-from gatepost.temporal.embedded import free_port
 
 app = App(gate_graph())
 
@@ -30,7 +22,6 @@ async def waiting(server, options):
         few = await _resume_ms(client, [await _pause(client) for _ in range(10)])
         await in_parallel(lambda number: _ask(client, number), range(half), 16)
     await _inbox(client, half)
-    await _first_page(client, server, half)
     with worker_process("benchmarks.waiting:app", client) as worker:
         paused = []
 
@@ -41,9 +32,7 @@ async def waiting(server, options):
         await asyncio.sleep(10)
         worker.cpu_percent()
         await asyncio.sleep(20)
-        print(
-            f"{2 * half:,} waiting: the worker holds {megabytes(worker):.0f} MB and uses {worker.cpu_percent():.1f}% CPU"
-        )
+        print(f"{2 * half:,} waiting: the worker has {megabytes(worker):.0f} MB, and {worker.cpu_percent():.1f}% CPU")
         oldest, newest = await _resume_ms(client, paused[:20]), await _resume_ms(client, paused[-20:])
     print(
         f"resume to done: {few:.0f} ms among 10; among {2 * half:,}, {newest:.0f} ms if cached, {oldest:.0f} ms if not"

@@ -11,6 +11,7 @@ from gatepost.cli.views import print_request, print_run
 
 if TYPE_CHECKING:
     from gatepost import Client, Request, Run
+    from gatepost.core.run import RunSummary
 
 TABLE_ROWS = 50
 
@@ -90,7 +91,8 @@ async def runs(
     """List runs: open ones first, then the latest to end."""
     from gatepost import Client
 
-    found, most = [], limit or (None if as_json else TABLE_ROWS)
+    found: list[RunSummary] = []
+    most = limit or (None if as_json else TABLE_ROWS)
     async for run in (await Client.connect()).runs(graph=graph, status=status, by=by):
         if len(found) == most:
             say(f"There are more than these {most}. Raise --limit to see them.", err=True)

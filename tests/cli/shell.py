@@ -31,8 +31,8 @@ class Finished:
 class Shell:
     """Its processes work in `cwd`, on the server and task queue of `client`."""
 
-    def __init__(self, cwd, client=None, **env):
-        self.cwd, self.client = cwd, client
+    def __init__(self, cwd, client=None, *, patience=PATIENCE, **env):
+        self.cwd, self.client, self._patience = cwd, client, patience
         self.env = {**os.environ, "PYTHONPATH": str(ROOT), **env}
         if client:
             self.env["TEMPORAL_ADDRESS"] = client.temporal.service_client.config.target_host
@@ -42,9 +42,8 @@ class Shell:
         return await self.run(*GATEPOST, *args, code=code)
 
     async def run(self, *command, code=0, stdin=b""):
-        done = await asyncio.to_thread(
-            subprocess.run, command, input=stdin, capture_output=True, cwd=self.cwd, env=self.env, timeout=PATIENCE
-        )
+        options = {"capture_output": True, "cwd": self.cwd, "env": self.env, "timeout": self._patience}
+        done = await asyncio.to_thread(subprocess.run, command, input=stdin, **options)
         finished = Finished(done.returncode, done.stdout.decode(), done.stderr.decode())
         assert finished.code == code, finished
         return finished
