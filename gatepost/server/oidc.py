@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from math import inf
 from time import monotonic
 from typing import Annotated
 from urllib.parse import quote
@@ -46,8 +47,9 @@ class Provider:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._callback = f"{settings.url}/sign-in/callback"
-        self._known: tuple[Discovery, KeySet] | Unavailable | None = None
-        self._fetched = 0.0
+        self._known: tuple[Discovery, KeySet]
+        self._failure: Unavailable | None = None
+        self._fetched = self._tried = -inf
         self._fetching = asyncio.Lock()
 
     async def bearer(self, token: str) -> Person:
@@ -129,16 +131,18 @@ class Provider:
         return name, groups if isinstance(groups, list) else [groups]
 
     async def _published(self, oldest: float = KEYS_SECONDS) -> tuple[Discovery, KeySet]:
-        async with self._fetching:
-            oldest = oldest if isinstance(self._known, tuple) else PAUSE_SECONDS
-            if self._known is None or monotonic() - self._fetched >= oldest:
-                try:
-                    self._known = await self._fetch()
-                except Unavailable as error:
-                    self._known = error
-                self._fetched = monotonic()
-        if isinstance(self._known, Unavailable):
-            raise self._known.with_traceback(None)
+        """A failed fetch drops no keys that are still fresh, or a made-up token could lock everyone out."""
+        if monotonic() - self._fetched >= oldest:
+            async with self._fetching:
+                if monotonic() - self._tried >= PAUSE_SECONDS:
+                    try:
+                        self._known, self._fetched = await self._fetch(), monotonic()
+                        self._failure = None
+                    except Unavailable as error:
+                        self._failure = error
+                    self._tried = monotonic()
+            if self._failure:
+                raise self._failure.with_traceback(None)
         return self._known
 
     async def _fetch(self) -> tuple[Discovery, KeySet]:
