@@ -60,9 +60,14 @@ async def audit(
 
 
 def print_trail(events: Iterable["Event"], *, runs: bool = False) -> None:
-    rows = [(e.run_id, e.seq, clock(e.time), e.kind, e.action or e.node, e.by, _detail(e)) for e in events]
+    rows = [(e.run_id, e.seq, clock(e.time), e.kind, e.action or e.node, _who(e), _detail(e)) for e in events]
     start = 0 if runs else 1
     print_table(["RUN", "#", "TIME", "EVENT", "AT", "BY", "DETAIL"][start:], [row[start:] for row in rows])
+
+
+def _who(event: "Event") -> str:
+    notes = [event.via and f"via {event.via}", event.unverified and "unverified"]
+    return " ".join([*filter(None, [event.by]), *(f"({note})" for note in notes if note)])
 
 
 def _detail(event: "Event") -> str:

@@ -68,9 +68,9 @@ def token(
 
 @asynccontextmanager
 async def http_server(
-    client: "Client", app: "App | None", *, host: str, port: int, demo: bool = False
+    client: "Client", app: "App | None", *, host: str, port: int, temporal_ui: str | None = None
 ) -> AsyncIterator[str]:
-    """Yields the URL to open, once it listens. It installs no signal handlers."""
+    """Yields the URL to open, once it listens. It installs no signal handlers. The setting wins over `temporal_ui`."""
     from gatepost.extras import need
 
     need("fastapi", "server")
@@ -80,9 +80,12 @@ async def http_server(
     from gatepost.server.settings import ServerSettings
 
     settings = ServerSettings.load()
+    settings.temporal_ui = settings.temporal_ui or temporal_ui
     async with hosted(create_app(client, settings, app), host, port) as url:
         if not settings.url:
             os.environ["GATEPOST_URL"] = url  # for the links that a worker in this process sends
+        if not settings.authenticates:
+            say("No authentication is configured: anyone on this machine may decide, under any name.", err=True)
         yield settings.url or url
 
 

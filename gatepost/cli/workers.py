@@ -52,9 +52,9 @@ async def dev(
     loaded = load_app(app)
     samples = _samples(app) if demo else []
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(ensure_server(namespace=configured_namespace()))
+        server = await stack.enter_async_context(ensure_server(namespace=configured_namespace()))
         client = await Client.connect()
-        inbox = await _open_inbox(stack, client, loaded, host=host, port=port, demo=demo)
+        inbox = await _open_inbox(stack, client, loaded, host=host, port=port, temporal_ui=server and server.ui_url)
         for sample in samples:
             await open_sample(client, **sample)
         say(f"Serving {', '.join(loaded.blueprints)}. Ctrl-C stops it, and runs are kept.", err=True)

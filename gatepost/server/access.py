@@ -1,30 +1,31 @@
-"""Who may see and do what. REST, the pages and A2A reach the client through this alone."""
+"""The client, held to one caller's rights. REST, the pages and A2A reach the client through this alone."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Literal
 
-from gatepost.core import names
+from gatepost.core import names, trail
 from gatepost.core.client import RunInput
-from gatepost.core.data import Json, digest
-from gatepost.core.errors import Invalid, NotFound, Queued, Refused, RunExists, suggest
+from gatepost.core.data import Json
+from gatepost.core.errors import NotFound, Refused, RunExists, suggest
 from gatepost.core.events import Event
 from gatepost.core.policy import Policy, Risk
-from gatepost.core.request import Request, RequestStatus, has_voted, is_reviewer, needs_name
+from gatepost.core.request import Request, RequestStatus
 from gatepost.core.run import Run, RunStatus, RunSummary
-from gatepost.core.sending import send_signal
+from gatepost.core.sending import find_request, send_signal
 from gatepost.core.signals import RESUME
+from gatepost.core.story import Story
 from gatepost.server.caller import Caller, Scope
+from gatepost.server.idempotency import resendable, signal_id, starting
 from gatepost.server.problems import Denied
+from gatepost.server.rights import Rights
 
 if TYPE_CHECKING:
     from gatepost.server.site import Site
 
-NAMELESS = "anonymous"
 Decision = Literal["approve", "reject", "claim", "release"]
 
 
@@ -42,7 +43,7 @@ class Case:
     whole: bool
 
 
-class Access:
+class Access(Rights):
     """The client as one caller may use it.
 
     A missing scope is `Denied`. Another's run is `NotFound`, since run ids can be guessed. `key` is the caller's
@@ -50,46 +51,15 @@ class Access:
     """
 
     def __init__(self, site: Site, caller: Caller) -> None:
-        self.caller = caller
+        super().__init__(caller)
         self._site = site
         self._client = site.client._vouching(via=caller.via, unverified=caller.unverified)
-        # A vote needs a name. One who chose none is not taken for the starter of every nameless run.
-        self._by = caller.name or NAMELESS
-
-    def can(self, scope: Scope) -> bool:
-        return scope in self.caller.scopes
-
-    def require(self, *scopes: Scope) -> None:
-        """Refuse a caller who has none of the scopes."""
-        if not any(map(self.can, scopes)):
-            raise Denied("forbidden", f"This takes the scope {' or '.join(scopes)}, which {self._by} does not have.")
-
-    def owns(self, started: Run | Request) -> bool:
-        """Whether the caller may steer the run. With no authentication, every run is the local user's."""
-        mine = self.caller.unverified or names.same(started.started_by, self.caller.name)
-        return mine and self.can(Scope.START)
-
-    def reviews(self, request: Request) -> bool:
-        """Whether the caller is among its reviewers. The starter of the run may be, and can then only reject."""
-        return self.can(Scope.REVIEW) and is_reviewer(request, self._by, self.caller.groups)
-
-    def may_decide(self, request: Request) -> bool:
-        """Whether the caller may approve or answer it, claims and earlier votes aside."""
-        if self.can(Scope.REVIEW):
-            return request.may_decide(self._by, self.caller.groups)
-        return self.owns(request) and not needs_name(request)
-
-    def sees(self, request: Request) -> bool:
-        voted = self.can(Scope.REVIEW) and has_voted(request, self._by)
-        return self.can(Scope.AUDIT) or voted or self.owns(request) or self.reviews(request)
 
     async def inbox(self, *, everything: bool = False) -> list[Request]:
         """The open requests that are left for the caller, or all that they may see. It may lag a moment."""
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
         listed = await self._site.open_requests.read()
-        if everything:
-            return [each for each in listed if self.sees(each)]
-        return [each for each in listed if self.may_decide(each) and not has_voted(each, self._by)]
+        return list(filter(self.sees if everything else self.awaited_by, listed))
 
     async def settled(self) -> list[Request]:
         """The settled requests of the latest runs, newest first."""
@@ -98,20 +68,16 @@ class Access:
 
     async def request(self, request_id: str) -> Request:
         """A request as its run has it now, open or settled."""
-        self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
-        request = await self._client.request(request_id)
-        if not self.sees(request):
-            raise self._not_theirs()
-        return request
+        return (await self._seen(request_id))[1]
 
     async def case(self, request_id: str) -> Case:
-        request = await self.request(request_id)
-        run = await self._client.get(request.run_id)
-        events = [event for event in await self._client.audit(run.run_id) if event.request_id == request.id]
-        if whole := self.can(Scope.AUDIT) or self.owns(run):
-            return Case(request, run, events, whole)
-        hidden = {"state": {}, "text": None, "error": None, "requests": list(filter(self.sees, run.requests))}
-        return Case(request, run.model_copy(update=hidden), events, whole)
+        """From one reading of the history, so that its parts agree."""
+        story, request = await self._seen(request_id)
+        run, told = story.run(), await trail.events(self._client._store, story)
+        if not (whole := self.sees_run(run)):
+            seen = list(filter(self.sees, run.requests))
+            run = run.model_copy(update={"state": {}, "text": None, "error": None, "requests": seen})
+        return Case(request, run, [event for event in told if event.request_id == request.id], whole)
 
     async def decide(
         self,
@@ -158,7 +124,7 @@ class Access:
         key: str | None = None,
     ) -> Request:
         self.require(Scope.START)
-        with _keyed(run_id, key):
+        with starting(self.caller, "approval", run_id, key) as run_id:
             request = await self._client.allow(
                 prompt,
                 action,
@@ -166,7 +132,7 @@ class Access:
                 risk=risk,
                 policy=policy,
                 callback_url=callback_url,
-                run_id=self._run_id("approval", run_id, key),
+                run_id=run_id,
                 by=self.caller.name,
             )
         self._require_started(request)
@@ -186,8 +152,7 @@ class Access:
         self.require(Scope.START)
         if (app := self._site.app) is not None and graph not in app.blueprints:
             raise NotFound(f"There is no graph {graph[:80]!r}. {suggest(graph[:80], app.blueprints)}", "unknown_graph")
-        with _keyed(run_id, key):
-            run_id = self._run_id("run", run_id, key)
+        with starting(self.caller, "run", run_id, key) as run_id:
             run = await self._client.start(graph, input, run_id=run_id, state=state, by=self.caller.name)
         self._require_started(run)
         return run
@@ -198,7 +163,7 @@ class Access:
             run = await self._client.get(run_id)
         except NotFound:
             run = None
-        if run is None or not (self.can(Scope.AUDIT) or self.owns(run)):
+        if run is None or not self.sees_run(run):
             raise NotFound(f"There is no run {run_id!r} that {self._by} may see.")
         return run
 
@@ -241,14 +206,14 @@ class Access:
             return await self._client.get(run_id)
         # With no request named, the run accepts only an answer to a question that is open to anyone.
         fields = self._signed({"text": text, "data": data}, key)
-        with _resendable():
+        with resendable():
             reader, _ = await send_signal(self._client._store, run_id, RESUME, fields)
         return reader.story.run()
 
     async def send(self, run_id: str, text: str, *, key: str | None = None) -> Run:
         await self._steered(run_id)
-        with _resendable():
-            return await self._client.send(run_id, text, by=self.caller.name, id=self._scoped(key))
+        with resendable():
+            return await self._client.send(run_id, text, by=self.caller.name, id=signal_id(self.caller, key))
 
     async def cancel(self, run_id: str, *, reason: str | None = None, timeout: timedelta | None = None) -> Run:
         before = await self._steered(run_id)
@@ -256,6 +221,14 @@ class Access:
         for request in before.requests:
             self._site.open_requests.note(request.model_copy(update={"status": RequestStatus.CANCELLED}))
         return run
+
+    async def _seen(self, request_id: str) -> tuple[Story, Request]:
+        self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
+        story = (await self._client._read_for(request_id.strip())).story
+        request = await find_request(self._client._store, story, request_id.strip())
+        if not self.sees(request):
+            raise self._not_theirs()
+        return story, request
 
     async def _steered(self, run_id: str) -> Run:
         self.require(Scope.START)
@@ -273,7 +246,7 @@ class Access:
     async def _signal(self, request_id: str, fields: dict[str, Json], key: str | None) -> Request:
         """An outsider's attempt is sent too, so that it is in the audit; they learn nothing from its refusal."""
         try:
-            with _resendable():
+            with resendable():
                 signed = self._signed({"request_id": request_id, **fields}, key)
                 request = await self._client._signal_request(request_id, signed)
         except Refused as refused:
@@ -290,15 +263,7 @@ class Access:
 
     def _signed(self, fields: dict[str, Json], key: str | None) -> dict[str, Json]:
         groups = sorted(self.caller.groups) or None
-        return self._client._signed(self._by, {**fields, "groups": groups, "id": self._scoped(key)})
-
-    def _scoped(self, key: str | None) -> str | None:
-        return None if key is None else digest(self.caller.key.encode(), key.encode(errors="replace"))
-
-    def _run_id(self, kind: str, given: str | None, key: str | None) -> str | None:
-        if given in (".", ".."):
-            raise Invalid(f"The run id {given!r} cannot be part of a URL. Choose another.")
-        return given if given is not None or key is None else f"{kind}-{self._scoped(key)}"
+        return self._client._signed(self._by, {**fields, "groups": groups, "id": signal_id(self.caller, key)})
 
     def _require_started(self, started: Run | Request) -> None:
         """The same id and input is the same run to the client, which would hand over another's."""
@@ -307,26 +272,3 @@ class Access:
 
     def _not_theirs(self) -> Denied:
         return Denied("not_eligible", f"{self._by} is not among the reviewers of this request.")
-
-
-@contextmanager
-def _keyed(run_id: str | None, key: str | None) -> Iterator[None]:
-    try:
-        yield
-    except RunExists:
-        if run_id is None and key is not None:
-            raise RunExists("This idempotency key was used for another body. Send a new key.") from None
-        raise
-
-
-@contextmanager
-def _resendable() -> Iterator[None]:
-    """The client's advice names a signal's id, which a caller over HTTP cannot send."""
-    try:
-        yield
-    except Queued as queued:
-        raise Queued(
-            "It is stored, but no worker has judged it yet. It will be judged as of the time it arrived. "
-            "To learn the verdict, look again later, or send it again under the same idempotency key.",
-            queued.id,
-        ) from None

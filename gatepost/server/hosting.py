@@ -31,7 +31,13 @@ async def hosted(api: FastAPI, host: str, port: int) -> AsyncIterator[str]:
         )
     # No access log: it would hold the codes of sign-ins, and what matters is in the audit.
     config = uvicorn.Config(
-        api, log_config=None, access_log=False, server_header=False, ws="none", timeout_graceful_shutdown=DRAIN_SECONDS
+        api,
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     server = _Server(config)
     with _listener(host.strip("[]"), port) as listener:

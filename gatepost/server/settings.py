@@ -43,9 +43,13 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_split)]
 
 
 class ServerSettings(Section):
-    """`url` is where people reach the server. `oidc_starters` and its like hold names and `group:<name>` entries."""
+    """`url` is where people reach the server, and `temporal_ui` where they reach Temporal's own UI.
+
+    `oidc_starters` and its like hold names and `group:<name>` entries.
+    """
 
     url: Annotated[str, AfterValidator(_origin)] | None = None
+    temporal_ui: Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)))] | None = None
     tokens: Annotated[str, Field(repr=False)] = ""
     secret_key: SecretStr | None = None
     session_hours: Annotated[float, Field(gt=0, le=24 * 30)] = 8
@@ -74,11 +78,12 @@ class ServerSettings(Section):
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if not self.oidc_issuer and (self.oidc_client_id or self.oidc_audience or self.oidc_client_secret):
+        admits = self.oidc_starters or self.oidc_reviewers or self.oidc_auditors
+        if not self.oidc_issuer and (self.oidc_client_id or self.oidc_audience or self.oidc_client_secret or admits):
             raise ValueError("OpenID Connect needs GATEPOST_OIDC_ISSUER")
         if self.oidc_issuer and not (self.oidc_client_id or self.oidc_audience):
             raise ValueError("Set GATEPOST_OIDC_CLIENT_ID for sign-in, or GATEPOST_OIDC_AUDIENCE for bearer tokens")
-        if self.oidc_issuer and not (self.oidc_starters or self.oidc_reviewers or self.oidc_auditors):
+        if self.oidc_issuer and not admits:
             # No default: at a public provider, everyone in the world can sign in.
             raise ValueError("Say who may review in GATEPOST_OIDC_REVIEWERS, as in group:staff, or * for everyone")
         if self.oidc_client_id and not self.url:
@@ -87,6 +92,12 @@ class ServerSettings(Section):
             raise ValueError(
                 f"Set GATEPOST_SECRET_KEY to {SECRET_LENGTH} or more random characters, the same on every replica. "
                 "It signs cookies; `openssl rand -hex 32` makes one"
+            )
+        if self.secret_key and not self.authenticates:
+            # Revoking the last token, or mistyping its line, must not open the server.
+            raise ValueError(
+                "GATEPOST_SECRET_KEY is set, but neither GATEPOST_TOKENS nor GATEPOST_OIDC_ISSUER is. "
+                "Make a token with `gatepost token`, or remove the key to serve with no authentication"
             )
         return self
 

@@ -1,12 +1,15 @@
 """Signing in and out."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
+from gatepost.core import names
 from gatepost.core.errors import GatepostError
 from gatepost.server.cookies import Cookie
 from gatepost.server.credentials import named
@@ -23,7 +26,10 @@ Field = Annotated[str, Form()]
 
 @dataclass(frozen=True)
 class SignIn:
-    """What the sign-in page offers: to choose a name, to give a token, to go to the provider."""
+    """What the sign-in page offers: to choose a name, to give a token, to go to the provider.
+
+    `groups` are those that open requests wait for. Only one who may choose their own is told.
+    """
 
     by_name: bool
     by_token: bool
@@ -31,11 +37,17 @@ class SignIn:
     next: str
     error: str | None
     status: int
+    groups: Sequence[str]
 
 
 @router.get("/sign-in")
 async def sign_in_page(http: Request, next: str = "/") -> Response:
-    return _page(http, next)
+    site, groups = site_of(http), set[str | None]()
+    if not site.settings.authenticates:
+        with suppress(GatepostError):
+            entries = {entry for each in await site.open_requests.read() for entry in each.policy.reviewers or ()}
+            groups = set(map(names.group_of, entries))
+    return _page(http, next, groups=sorted(filter(None, groups)))
 
 
 @router.post("/sign-in")
@@ -109,7 +121,7 @@ def _local(path: str) -> str:
     return path if re.fullmatch(r"/(?!/)[!-\[\]-~]{0,1500}", path) else "/"
 
 
-def _page(http: Request, next: str, error: GatepostError | None = None) -> Response:
+def _page(http: Request, next: str, error: GatepostError | None = None, groups: Sequence[str] = ()) -> Response:
     settings, problem = site_of(http).settings, problem_of(error) if error else None
     form = SignIn(
         by_name=not settings.authenticates,
@@ -118,6 +130,7 @@ def _page(http: Request, next: str, error: GatepostError | None = None) -> Respo
         next=_local(next),
         error=problem.detail if problem else None,
         status=problem.status if problem else 200,
+        groups=groups,
     )
     page: Response = http.app.state.sign_in_page(http, form)
     return page

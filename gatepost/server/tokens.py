@@ -1,4 +1,4 @@
-"""API tokens. The server knows only their hashes, so its settings let nobody in."""
+"""API tokens. The server knows only their hashes."""
 
 import hashlib
 import os

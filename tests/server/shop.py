@@ -18,7 +18,7 @@ async def refund(order: int, amount: Decimal) -> str:
 
 
 async def plan(ctx):
-    asked = ctx.messages[0].data or {"order": 1, "amount": 40}
+    asked = (ctx.messages and ctx.messages[0].data) or {"order": 1, "amount": 40}
     return Result.propose(refund.call(**asked), reason="The parcel arrived broken", state={"margin": "private"})
 
 

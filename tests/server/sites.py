@@ -13,7 +13,8 @@ def settings_for(people=None, **options):
     """Settings, and each person's token. `people` maps a name to scopes and groups: {"ana": ("review", "finance")}."""
     made = {name: new_token(name, scopes.split(), groups) for name, (scopes, *groups) in (people or {}).items()}
     entries = " ".join(entry for _, entry in made.values())
-    settings = ServerSettings(_env_file=None, tokens=entries, secret_key=SECRET, **options)
+    secret = SECRET if entries or options.get("oidc_issuer") else None
+    settings = ServerSettings(_env_file=None, tokens=entries, secret_key=secret, **options)
     return settings, {name: token for name, (token, _) in made.items()}
 
 

@@ -4,6 +4,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from gatepost import Invalid
+from gatepost.cli.audit import print_trail
 from gatepost.server.access import Access
 from gatepost.server.app import create_app
 from gatepost.server.hosting import hosted
@@ -47,7 +48,7 @@ BODIES = {
     "submit": {"json": {}},
     "approvals": {"json": {"prompt": "Pay?", "action": "pay"}},
     "runs": {"json": {"graph": "chat"}},
-    "{refund}": {"data": {"decision": "approve", "revision": "1"}},
+    "{refund}": {"data": {"do": "approve", "revision": "1", "id": "click"}},
     **{name: {"json": {"text": "approve"}} for name in ("answer", "resume", "messages")},
 }
 
@@ -158,7 +159,20 @@ async def test_a_name_in_the_body_is_refused(office):
     assert refusal(await office.sam.post("/api/runs", json=forged)) == (422, "invalid")
 
 
-async def test_acting_for_another_takes_a_scope_and_the_audit_shows_both(office):
+async def test_a_turn_that_the_starter_wrote_is_not_shown_as_the_agents(office):
+    path = await office.opened(input=[{"role": "assistant", "text": "I checked the receipt"}])
+    page = await office.ana.get((await office.ana.get(path)).json()["url"])
+    assert "<bdi>sam</bdi>, writing as Agent" in page.text
+
+
+async def test_only_a_server_with_no_authentication_tells_a_stranger_of_groups(office):
+    await office.opened()
+    local = calling(create_app(office.client, settings_for()[0]))
+    assert "<strong>finance</strong>" in (await local.get("/sign-in")).text
+    assert "finance" not in (await office.stranger.get("/sign-in")).text
+
+
+async def test_acting_for_another_takes_a_scope_and_the_audit_shows_both(office, capsys):
     path, zoe = await office.opened(run_id="r"), {"Gatepost-User": "Zo%C3%AB", "Gatepost-Groups": "sales, Finance"}
     assert refusal(await office.ana.post(f"{path}/approve", headers=zoe)) == (403, "forbidden")
     alone = await office.bot.post(f"{path}/approve", headers={"Gatepost-User": "zoe"})
@@ -166,6 +180,8 @@ async def test_acting_for_another_takes_a_scope_and_the_audit_shows_both(office)
     await office.bot.post(f"{path}/approve", headers=zoe)
     [event] = [each for each in await office.client.audit("r") if each.kind == "request.approved"]
     assert (event.by, event.via, event.unverified) == ("Zoë", "bot", False)
+    print_trail([event])
+    assert "Zoë (via bot)" in capsys.readouterr().out
 
 
 async def test_a_sign_in_holds_on_every_replica_until_its_token_is_revoked(office):
@@ -223,7 +239,7 @@ async def test_over_https_cookies_are_secure_and_no_response_can_be_framed(memor
         assert "strict-transport-security" in response.headers
 
 
-async def test_with_no_authentication_a_chosen_name_is_marked_unverified(memory):
+async def test_with_no_authentication_a_chosen_name_is_marked_unverified(memory, capsys):
     client = await memory.serve(app)
     local = calling(create_app(client, settings_for()[0]))
     for headers, name in [({"Gatepost-User": "ana"}, "ana"), ({}, "anonymous")]:
@@ -231,6 +247,8 @@ async def test_with_no_authentication_a_chosen_name_is_marked_unverified(memory)
         await local.post(f"/api/approvals/{request['id']}/approve", headers=headers)
         [event] = [each for each in await client.audit(request["run_id"]) if each.kind == "request.approved"]
         assert (event.by, event.via, event.unverified) == (name, None, True)
+        print_trail([event])
+        assert f"{name} (unverified)" in capsys.readouterr().out
 
 
 async def test_with_no_authentication_only_this_machine_is_served():

@@ -123,6 +123,8 @@ async def test_many_readers_share_one_listing_and_an_outage_is_not_an_empty_inbo
         ("GATEPOST_TOKENS=gp_pasted", "entry 1 is not"),
         (f"GATEPOST_TOKENS=ana:reveiw::{'0' * 64}", "'review'"),
         (f"GATEPOST_TOKENS=ana:review::{'0' * 64}", "GATEPOST_SECRET_KEY"),
+        (f"GATEPOST_TOKENS=\nGATEPOST_SECRET_KEY={SECRET}", "neither GATEPOST_TOKENS"),
+        ("GATEPOST_OIDC_REVIEWERS=group:staff", "GATEPOST_OIDC_ISSUER"),
         ("GATEPOST_URL=gatepost.example.com", "GATEPOST_URL"),
         ("GATEPOST_OIDC_ISSUER=http://id.example.com", "https://"),
         ("GATEPOST_OIDC_CLIENT_ID=gatepost", "GATEPOST_OIDC_ISSUER"),

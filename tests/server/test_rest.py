@@ -179,7 +179,7 @@ async def test_opening_every_link_decides_nothing(office):
     path = await office.opened(run_id="s")
     request, before = (await office.ana.get(path)).json(), await office.client.audit("s")
     for link in (path, request["url"]):
-        for tail in ("", "/approve", "/reject", "/claim", "/answer", "?decision=approve&revision=1&_method=POST"):
+        for tail in ("", "/approve", "/reject", "/claim", "/answer", "?do=approve&revision=1&id=x&_method=POST"):
             for method in ("GET", "HEAD", "OPTIONS"):
                 assert (await office.ana.request(method, link + tail, follow_redirects=True)).status_code < 500
     assert await office.client.audit("s") == before

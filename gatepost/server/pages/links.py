@@ -3,19 +3,10 @@
 from collections.abc import Mapping
 from urllib.parse import quote, urlencode
 
-from pydantic import HttpUrl
-
 from gatepost.core.run import RunSummary
 from gatepost.server.site import request_path, run_path
-from gatepost.settings import Section
 
 Query = Mapping[str, object]
-
-
-class PageSettings(Section):
-    """`temporal_ui` is where people reach Temporal's own UI. Without it, no page links there."""
-
-    temporal_ui: HttpUrl | None = None
 
 
 def link(path: str, query: Query | None = None, **more: object) -> str:
@@ -28,9 +19,9 @@ def request_link(request_id: str, query: Query | None = None, **more: object) ->
 
 
 def run_link(run_id: str, **more: object) -> str:
-    return link(run_path(run_id), **more)
+    return link(run_path(run_id), more)
 
 
-def temporal_link(ui: HttpUrl, namespace: str, run: RunSummary) -> str:
+def temporal_link(ui: str, namespace: str, run: RunSummary) -> str:
     parts = ["namespaces", namespace, "workflows", run.run_id, run.execution_id, "history"]
-    return "/".join([str(ui).rstrip("/"), *(quote(part, safe="") for part in parts)])
+    return "/".join([ui.rstrip("/"), *(quote(part, safe="") for part in parts)])

@@ -18,7 +18,7 @@ from gatepost.server.pages.deciding import Press
 from gatepost.server.pages.detail import detail_of
 from gatepost.server.pages.draft import Draft, Notice
 from gatepost.server.pages.drawing import draw
-from gatepost.server.pages.links import PageSettings, link, request_link, run_link, temporal_link
+from gatepost.server.pages.links import link, request_link, run_link, temporal_link
 from gatepost.server.pages.queue import Filters, Queue, read_queue
 from gatepost.server.pages.rendering import STATIC, render
 from gatepost.server.paging import first
@@ -63,7 +63,6 @@ Number = Annotated[int, Query(ge=0, le=10**9)]
 
 
 def mount(api: FastAPI, site: Site) -> None:
-    api.state.page_settings = PageSettings.load()
     api.include_router(router)
     api.mount("/static", StaticFiles(directory=STATIC))
 
@@ -135,10 +134,10 @@ async def runs(
 
 @router.get("/runs/{run_id:id}")
 async def run_page(http: Http, access: Person, run_id: str, before: Number = 0) -> Response:
-    site, ui = site_of(http), http.app.state.page_settings.temporal_ui
+    site = site_of(http)
     run, events = await access.run(run_id), await access.audit(run_id)
     told = [event for event in events if not before or event.seq < before]
-    client = site.client
+    client, ui = site.client, site.settings.temporal_ui
     return render(
         http,
         "run.html",

@@ -44,7 +44,7 @@ def from_now(time: datetime) -> str:
     if hours >= 48:
         span = f"{hours // 24} days"
     elif hours:
-        span = f"{hours} h {minutes} min" if minutes and hours < 6 else f"{hours} h"
+        span = f"{hours} h {minutes} min" if minutes and hours < 12 else f"{hours} h"
     elif minutes:
         span = f"{minutes} min"
     else:

@@ -17,7 +17,7 @@ Revision = Annotated[int, Field(strict=True, ge=1, description="The revision of 
 
 
 class Body(Record):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=False)  # built late, FastAPI makes pydantic warn
 
     @model_validator(mode="before")
     @classmethod

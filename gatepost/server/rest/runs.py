@@ -112,7 +112,8 @@ async def cancel(access: Granted, run_id: str, body: Annotated[Cancel, Body(defa
 def _input(body: Start, access: Access) -> RunInput:
     if not isinstance(body.input, list):
         return body.input
-    return [Message(**dict(turn), by=access.caller.name if turn.role == "user" else None) for turn in body.input]
+    # Every turn bears the caller's name, so that no reviewer takes one for the agent's own words.
+    return [Message(**dict(turn), by=access.caller.name) for turn in body.input]
 
 
 async def _after(access: Access, run: Run, seconds: float) -> Run:

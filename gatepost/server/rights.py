@@ -1,0 +1,57 @@
+"""Who may see and do what. These rules read nothing and send nothing."""
+
+from gatepost.core import names
+from gatepost.core.request import Request, has_voted, is_own, is_reviewer, needs_name
+from gatepost.core.run import Run
+from gatepost.server.caller import Caller, Scope
+from gatepost.server.problems import Denied
+
+NAMELESS = "anonymous"
+
+
+class Rights:
+    """One caller's rights, for the length of one HTTP request."""
+
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        # A vote needs a name. One who chose none is not taken for the starter of every nameless run.
+        self._by = caller.name or NAMELESS
+        self._among: dict[tuple[tuple[str, ...], ...], bool] = {}
+
+    def can(self, scope: Scope) -> bool:
+        return scope in self.caller.scopes
+
+    def require(self, *scopes: Scope) -> None:
+        """Refuse a caller who has none of the scopes."""
+        if not any(map(self.can, scopes)):
+            raise Denied("forbidden", f"This takes the scope {' or '.join(scopes)}, which {self._by} does not have.")
+
+    def owns(self, started: Run | Request) -> bool:
+        """Whether the caller may steer the run. With no authentication, every run is the local user's."""
+        return self.can(Scope.START) and (self.caller.unverified or names.same(started.started_by, self.caller.name))
+
+    def reviews(self, request: Request) -> bool:
+        """Whether the caller is among its reviewers. The starter of the run may be, and can then only reject."""
+        # Thousands of requests share a few lists of reviewers, and a person may be in hundreds of groups.
+        lists = (tuple(request.policy.reviewers or ()), *map(tuple, request.also_among))
+        if lists not in self._among:
+            self._among[lists] = self.can(Scope.REVIEW) and is_reviewer(request, self._by, self.caller.groups)
+        return self._among[lists]
+
+    def may_decide(self, request: Request) -> bool:
+        """Whether the caller may approve or answer it, claims and earlier votes aside."""
+        if self.can(Scope.REVIEW):
+            return self.reviews(request) and not is_own(request, self._by)
+        return self.owns(request) and not needs_name(request)
+
+    def awaited_by(self, request: Request) -> bool:
+        """Whether it is left for the caller to decide."""
+        return self.may_decide(request) and not has_voted(request, self._by)
+
+    def sees(self, request: Request) -> bool:
+        if self.can(Scope.AUDIT) or self.reviews(request) or self.owns(request):
+            return True
+        return self.can(Scope.REVIEW) and has_voted(request, self._by)
+
+    def sees_run(self, run: Run) -> bool:
+        return self.can(Scope.AUDIT) or self.owns(run)
