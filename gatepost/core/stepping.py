@@ -19,10 +19,11 @@ from gatepost.core.frame import Frame
 from gatepost.core.graph import Node
 from gatepost.core.message import Message
 from gatepost.core.outcome import Declined, Ending
-from gatepost.core.policy import Policy, check_feasible, inherit
+from gatepost.core.policy import Policy, amended, check_feasible, inherit
+from gatepost.core.replies import read_verdict
 from gatepost.core.result import Result
 from gatepost.core.routing import Router
-from gatepost.core.steps import Ask, Listen, Next, Propose, Route, Rules, Stepped, stall
+from gatepost.core.steps import Ask, Listen, Next, Propose, Route, Rules, Stepped, Stop, stall
 from gatepost.core.tasks import StepInput
 
 PROMPT_LENGTH = 2_000
@@ -62,7 +63,10 @@ class Step:
         result = None if task.route or node is None else await self._call(node)
         try:
             if task.route:
-                return Stepped(next=await self._route(task.route), changes=Changes(state=tuple(filled)))
+                next = await self._route(task.route)
+                ends = isinstance(next, Stop) and next.ending is Ending.REJECTED
+                text = _rejection(self.frame) if ends else None
+                return Stepped(next=next, changes=Changes(state=tuple(filled)), text=text)
             assert node
             return await self._read(node, result, models, filled)
         except Invalid as error:
@@ -126,7 +130,7 @@ class Step:
         check_size(len(reason.encode()), limits.REQUEST_BYTES // 8, "Its reason")
         calls = [await proposals.propose(each.action, each.params, self.app.policy, each.id) for each in result.calls]
         check_size(3 * len(dump(calls)), self.rules.context_bytes, "What it proposes, as it is stored,")
-        prompt = next((each.text for each in reversed(after.messages) if each.role == "user"), reason)
+        prompt = next((each.text for each in reversed(after.messages) if _asks(each)), reason)
         explain = self.app.explain is not None
         return Propose(
             do="propose",
@@ -139,14 +143,14 @@ class Step:
     def _ask(self, result: Result, reason: str) -> Ask:
         if not isinstance(result.policy, Policy | None):
             raise Invalid(f"policy= takes a Policy, not {clip(repr(result.policy), 80)}.")
-        policy = inherit(result.policy, self.app.policy).but(editable=None)
+        policy = amended(inherit(result.policy, self.app.policy), editable=None)
         form, model = (None, None) if result.expects is None else forms.form_of(result.expects)
         if form is not None:
             if result.policy and (result.policy.quorum or 1) > 1:
                 raise Invalid(
                     "A question with a quorum takes only approvals and rejections, so it cannot have expects=."
                 )
-            policy = policy.but(quorum=None)
+            policy = amended(policy, quorum=None)
         check_feasible(policy)
         ask = Ask(
             do="ask",
@@ -167,6 +171,20 @@ class Step:
         return Context(
             frame, model, run_id=task.run_id, key=task.key, deps=self.deps, reply=task.reply, actions=actions
         )
+
+
+def _asks(message: Message) -> bool:
+    """Whether it can show a reviewer what the user wants. A bare yes or no, or a filled form, cannot."""
+    form = message.data is not None and message.text == dump(message.data).decode()
+    return message.role == "user" and bool(message.text.strip()) and not form and not read_verdict(message.text)
+
+
+def _rejection(frame: Frame) -> str | None:
+    """Why a run ends on a call that was rejected, for whoever started it."""
+    for each in frame.outcomes:
+        if each.status is Ending.REJECTED:
+            return f"{each.by} rejected {each.action}" + (f": {each.comment}" if each.comment else ".")
+    return None
 
 
 def _check_declared(node: Node, proposed: object) -> None:
