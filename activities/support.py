@@ -1,9 +1,11 @@
+from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated
 
 import structlog
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
+from activities.refunds import Amount, only_lower, who_decides
 from gatepost import Context, Policy, Risk, action
 
 
@@ -22,18 +24,36 @@ ORDERS = {
 }
 
 
+def _known(order: str) -> str:
+    if (number := order.strip().upper()) not in ORDERS:
+        raise ValueError("there is no such order")
+    return number
+
+
+OrderNumber = Annotated[str, AfterValidator(_known)]
+
+
 @action(risk=Risk.LOW, idempotent=True)
-def lookup_order(ctx: Context, order: str) -> Order | str:
+def lookup_order(ctx: Context, order: OrderNumber) -> Order:
     """Find an order by its number, such as A-17: what was bought, paid and refunded, and the customer's address."""
-    number = order.strip().upper()
-    if number not in ORDERS:
-        return f"There is no order {number}."
-    refunds = [entry.amount for entry in ctx.deps.ledger.entries() if entry.order.strip().upper() == number]
-    return ORDERS[number].model_copy(update={"refunded": sum(refunds, Decimal("0.00"))})
+    refunds = [entry.amount for entry in ctx.deps.ledger.entries() if entry.order.strip().upper() == order]
+    return ORDERS[order].model_copy(update={"refunded": sum(refunds, Decimal("0.00"))})
+
+
+# No amount is too small for review here: a model could split a large refund into many small ones.
+@action(policy=Policy(reviewers=["group:finance"], timeout=timedelta(hours=4), editable=["amount"]))
+def refund(ctx: Context, order: OrderNumber, amount: Amount) -> str:
+    """Pay money back to a customer. The amount is in dollars."""
+    ctx.deps.ledger.append(ctx.run_id, order, amount)
+    return f"Refunded ${amount:,.2f} for order {order}."
+
+
+refund.policy(who_decides)
+refund.check(only_lower)
 
 
 @action(policy=Policy(editable=["subject", "body"]))
-def send_email(to: Annotated[str, Field(pattern=r"^[^@ ]+@[^@ ]+$")], subject: str, body: str) -> str:
+def send_email(to: Annotated[str, Field(pattern=r"^[^@ \t\r\n]+@[^@ \t\r\n]+$")], subject: str, body: str) -> str:
     """Send an email to a customer."""
     # The example has no mail server, so the worker's log is its outbox.
     structlog.get_logger().info("email", to=to, subject=subject, body=body)

@@ -6,8 +6,9 @@ from workflows.deploy import deploy
 from workflows.maintenance import maintenance
 from workflows.refunds import refunds
 from workflows.release import release
+from workflows.support import support
 
-app = App(release, maintenance, refunds, deploy, lifespan=lifespan)
+app = App(release, maintenance, refunds, deploy, support, lifespan=lifespan)
 
 # The runs that `gatepost dev --demo` starts, as the arguments of `client.start`.
 demo = [

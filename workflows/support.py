@@ -1,7 +1,6 @@
-"""A model with three tools. It may look up an order by itself; an email, or a refund over $50, waits for a person."""
+"""A model with three tools. It may look up an order by itself; a refund or an email waits for a person."""
 
-from activities.refunds import refund
-from activities.support import lookup_order, send_email
+from activities.support import lookup_order, refund, send_email
 from gatepost.agent import agent
 
 INSTRUCTIONS = """\

@@ -14,6 +14,7 @@ from gatepost.agent.stored import Calling
 from gatepost.core.action import Action
 from gatepost.core.errors import Invalid
 from gatepost.core.message import Message
+from gatepost.extras import need
 from gatepost.settings import Section
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ NO_MODEL = (
     "server that speaks chat completions, set GATEPOST_MODEL to its model's name and GATEPOST_MODEL_URL (as in "
     "http://localhost:11434/v1). The worker reads them from its environment or from .env."
 )
-NO_EXTRA = 'Asking a model needs the models extra. In a clone of gatepost, run: pip install ".[models]"'
 
 
 def _sendable(key: SecretStr) -> SecretStr:
@@ -64,11 +64,9 @@ async def ask(question: Question) -> Answer:
     settings = ModelSettings.load()
     if not (question.model or settings.model):
         raise Invalid(NO_MODEL)
-    try:
-        # The import takes seconds, in which the worker must go on with its heartbeats.
-        await asyncio.to_thread(import_module, "gatepost.agent.provider")
-    except ImportError:
-        raise Invalid(NO_EXTRA) from None
+    need("pydantic_ai", "models")
+    # The import takes seconds, in which the worker must go on with its heartbeats.
+    await asyncio.to_thread(import_module, "gatepost.agent.provider")
     from gatepost.agent.provider import request
 
     return await request(question, settings)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, NonNegativeInt
+from pydantic import BaseModel, NonNegativeInt, create_model
 
 from gatepost.agent.asking import Answer, Question, ask
 from gatepost.agent.stored import Calling, as_data, read, report
@@ -48,7 +48,7 @@ def agent(
     settings: Mapping[str, Any] | None = None,
     budget: int | None = None,
     listen: bool = True,
-    state: type[Usage] | None = None,
+    state: type[BaseModel] | None = None,
     max_steps: int = 50,
     timeout: timedelta | None = None,
     keep_messages: int | None = None,
@@ -59,11 +59,9 @@ def agent(
     `model` is a pydantic-ai model or its name, by default `GATEPOST_MODEL`, and `settings` go with each request.
     Once the run has used `budget` tokens, it fails rather than ask again. The other options are `Graph`'s.
     """
-    graph = Graph(name, state=state, max_steps=max_steps, timeout=timeout, keep_messages=keep_messages)
+    graph = Graph(name, state=_counting(state), max_steps=max_steps, timeout=timeout, keep_messages=keep_messages)
     if not isinstance(instructions, str):
         raise GraphError(f"Agent {name!r}: the instructions are text. Give the tools as actions=[...].")
-    if state is not None and not issubclass(state, Usage):
-        raise GraphError(f"Agent {name!r}: {state.__name__} must derive from gatepost.agent.Usage, to hold the counts.")
     if budget is not None and (type(budget) is not int or budget < 1):
         raise GraphError(f"Agent {name!r}: budget= is a number of tokens, from 1 up, not {budget!r}.")
     node = _Asker(instructions, model, settings, budget, listen)
@@ -80,6 +78,13 @@ def agent(
         .add_edge("model", "model", when=_calling)
         .add_edge("results", "model")
     )
+
+
+def _counting(state: type[BaseModel] | None) -> type[BaseModel] | None:
+    """The state model with the counts added. Whatever is no model is left for `Graph` to refuse."""
+    if isinstance(state, type) and issubclass(state, BaseModel):
+        return create_model(state.__name__, __base__=(state, Usage))
+    return state
 
 
 @dataclass(frozen=True)

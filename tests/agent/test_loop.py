@@ -3,9 +3,10 @@ from datetime import timedelta
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from gatepost import Context, Graph, GraphError, Message, Policy, Result, Risk, action
-from gatepost.agent import Usage, agent, explain
+from gatepost.agent import agent, explain
 from tests.agent.scripted import Refusal, calls, says, tool
 
 paid = []
@@ -209,7 +210,7 @@ async def test_empty_answer_fails_the_run_and_is_counted(memory, model):
     assert (run.status, run.state["model_calls"]) == ("failed", 1)
 
 
-class Ticket(Usage):
+class Ticket(BaseModel):
     customer: str = "maya"
 
 
@@ -234,6 +235,43 @@ async def test_agent_is_a_node_of_a_typed_graph_and_leaves_by_its_edges(memory, 
     )
     run = await (await memory.serve(graph)).invoke("ticket", "Go")
     assert (run.status, run.text, len(model.requests)) == ("completed", text, 2)
+
+
+async def test_typed_state_reaches_the_actions_and_gains_the_counts(memory, model):
+    @action(risk=Risk.LOW)
+    def whoami(ctx: Context[Ticket]):
+        return ctx.state.customer
+
+    model.script = [calls(tool("whoami", {})), says("Found.")]
+    client = await memory.serve(agent("shop", actions=[whoami], state=Ticket))
+    run = await client.invoke("shop", "Go", state={"customer": "omar"})
+    assert model.told() == [{"status": "done", "result": "omar"}]
+    assert run.state == {"customer": "omar", "model_calls": 2, "input_tokens": 200, "output_tokens": 20}
+
+
+async def test_prompt_is_what_the_user_asked_for_and_not_their_yes(memory, model):
+    model.script = [says("Hello."), says("Shall I refund $40?"), calls(PAY)]
+    client = await memory.serve(shop())
+    run = await client.invoke("shop", "Hello")
+    for text in ("A-17 arrived broken", "Yes!"):
+        await client.send(run.run_id, text)
+        run = await client.wait(run.run_id)
+    assert run.requests[0].prompt == "A-17 arrived broken"
+
+
+@pytest.mark.parametrize(
+    ("expects", "answer"), [(None, {"text": "yes"}), (None, {"decision": "approve"}), (Ticket, {"data": {}})]
+)
+async def test_prompt_is_not_the_answer_to_an_earlier_question(memory, model, expects, answer):
+    def gate(ctx):
+        return Result.done() if ctx.reply else Result.interrupted("May the agent take it?", expects=expects)
+
+    model.script = [calls(PAY)]
+    graph = Graph("ticket").add_node("gate", gate).add_node("agent", shop()).add_edge("gate", "agent")
+    client = await memory.serve(graph)
+    run = await client.invoke("ticket", "A-17 arrived broken")
+    await memory.signal(run.run_id, json.dumps(answer).encode())
+    assert (await client.wait(run.run_id)).requests[0].prompt == "A-17 arrived broken"
 
 
 async def test_explanation_is_the_models_and_the_parameters_are_the_real_ones(memory, model):
@@ -265,7 +303,7 @@ async def test_reason_stands_as_the_explanation_when_no_model_is_set():
         ({"instructions": [look]}, "actions="),
         ({"actions": [print]}, "@action"),
         ({"actions": [action(name="look up")(lambda: None)]}, "tool's name"),
-        ({"state": Message}, "derive from gatepost.agent.Usage"),
+        ({"state": "Ticket"}, "state"),
     ],
 )
 def test_wrong_option_is_refused_when_the_agent_is_built(options, said):
