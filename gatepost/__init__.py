@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gatepost.core.action import action
+    from gatepost.core.action import Call, action
     from gatepost.core.app import App
     from gatepost.core.changes import add, append
     from gatepost.core.context import Context
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "App",
+    "Call",
     "Checkpoint",
     "Client",
     "Context",
@@ -68,7 +69,7 @@ __all__ = [
 
 # Names are loaded when first used, so that the command line starts quickly.
 _HOMES = {
-    "core.action": "action",
+    "core.action": "Call action",
     "core.app": "App",
     "core.changes": "add append",
     "core.context": "Context",

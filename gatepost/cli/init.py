@@ -31,5 +31,5 @@ def init(directory: Annotated[Path, typer.Argument(metavar="[DIRECTORY]", help="
     except OSError as error:
         raise Invalid(f"Cannot write the app: {error}") from None
     say()
-    say(f"In {directory.resolve()}, `python -m pytest` tests it, and `gatepost dev --demo` runs it.")
+    say(f"In {directory.resolve()}, `pytest` tests it, and `gatepost dev --demo` runs it.")
     say("Keep .gatepost/ and .env out of version control.")

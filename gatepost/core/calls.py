@@ -10,7 +10,7 @@ from gatepost.core.data import Json, canonical, digest
 from gatepost.core.errors import Invalid
 from gatepost.core.moves import Settled
 from gatepost.core.outcome import Ending, Outcome
-from gatepost.core.policy import Policy, Risk, check_feasible, for_action
+from gatepost.core.policy import Policy, Risk, amended, check_feasible, for_action
 from gatepost.core.request import Request, RequestStatus, deciders
 from gatepost.core.snapshot import Job
 from gatepost.core.steps import Proposal, Propose, Retry
@@ -209,7 +209,7 @@ class Calls:
         job.stage = "confirm"
         self._run.agenda.put(job)
         reason = (
-            f"Outcome unknown: {call.action} was started, and its worker never reported back. "
+            f"Outcome unknown: {call.action} was started, and did not report back. "
             "Check the system that it acts on. Did it happen?"
         )
         self._run.ask(
@@ -219,7 +219,7 @@ class Calls:
             explanation=reason,
             params={"action": call.action, "params": call.params},
             form=HAPPENED,
-            policy=(call.policy or call.fallback).but(quorum=None, editable=None),
+            policy=amended(call.policy or call.fallback, quorum=None, editable=None),
         )
 
     def _settle(

@@ -23,7 +23,7 @@ from gatepost.core.signals import MESSAGE, RESUME
 from gatepost.core.store import Reader, Store
 from gatepost.core.story import Story
 
-RunInput = str | Sequence[Message] | Mapping[str, object] | None
+RunInput = str | Message | Sequence[str | Message] | Mapping[str, object] | None
 NEVER = datetime.max.replace(tzinfo=UTC)
 
 
@@ -96,9 +96,7 @@ class BaseClient:
         if len(messages) == 1 and isinstance(messages[0], str):
             fields["text"] = messages[0]
         elif messages:
-            fields["messages"] = [
-                {"role": "user", "text": each} if isinstance(each, str) else each for each in messages
-            ]
+            fields["messages"] = _turns(messages)
         async with _within(timeout, f"Run {run_id} did not pause or end"):
             reader, _ = await send_signal(self._store, run_id, RESUME, self._signed(by, fields))
             return (await self._until(reader, lambda story: not story.busy)).run()
@@ -150,7 +148,6 @@ class BaseClient:
     async def approve(
         self,
         request_id: str,
-        /,
         *,
         by: str | None = None,
         groups: Iterable[str] = (),
@@ -167,7 +164,6 @@ class BaseClient:
     async def reject(
         self,
         request_id: str,
-        /,
         *,
         by: str | None = None,
         groups: Iterable[str] = (),
@@ -181,7 +177,6 @@ class BaseClient:
     async def claim(
         self,
         request_id: str,
-        /,
         *,
         by: str,
         groups: Iterable[str] = (),
@@ -192,9 +187,7 @@ class BaseClient:
         seconds = None if lease is None else duration(lease).total_seconds()
         return await self._decide(request_id, "claim", by, groups, id, lease=seconds)
 
-    async def release(
-        self, request_id: str, /, *, by: str, groups: Iterable[str] = (), id: str | None = None
-    ) -> Request:
+    async def release(self, request_id: str, *, by: str, groups: Iterable[str] = (), id: str | None = None) -> Request:
         """Give up a claim."""
         return await self._decide(request_id, "release", by, groups, id)
 
@@ -226,7 +219,7 @@ class BaseClient:
             return await find_request(self._store, story, request_id)
         raise NotFound(f"Run {story.run_id} was {story.status} before it opened its request.", "unknown_request")
 
-    async def wait_decision(self, request_id: str, /, *, timeout: timedelta | None = None) -> Request:
+    async def wait_decision(self, request_id: str, *, timeout: timedelta | None = None) -> Request:
         """Return the request once it is settled. Act only if `.approved`, and with its `.params`."""
         request_id = _trimmed(request_id)
         async with _within(timeout, f"Request {request_id} was not settled"):
@@ -296,7 +289,8 @@ class BaseClient:
     async def _start(self, graph: str, input: RunInput, run_id: str | None, state: object, by: str | None) -> Reader:
         if names.check_label(graph, "The graph name").startswith(names.RESERVED):
             raise NotFound(f"{graph!r} is no graph. For an approval outside a graph, call allow().", "unknown_graph")
-        return await operations.start(self._store, graph, run_id, self._signed(by, {"input": input, "state": state}))
+        given = [input] if isinstance(input, Message) else _turns(input) if isinstance(input, list | tuple) else input
+        return await operations.start(self._store, graph, run_id, self._signed(by, {"input": given, "state": state}))
 
     async def _decide(
         self,
@@ -370,6 +364,10 @@ async def _within(timeout: timedelta | None, what: str) -> AsyncIterator[None]:
         if limit.expired():
             raise TimedOut(f"{what} within {timeout}. Nothing was undone; you can wait again.") from None
         raise
+
+
+def _turns(messages: Iterable[object]) -> list[object]:
+    return [{"role": "user", "text": each} if isinstance(each, str) else each for each in messages]
 
 
 def _listed(groups: Iterable[str]) -> list[str] | None:

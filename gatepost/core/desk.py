@@ -208,7 +208,7 @@ def _attempt(decision: Decision) -> str:
 def _unnamed(open: list[str]) -> Refusal:
     if not open:
         return Refusal(Code.NOTHING_OPEN, "No request was open when this arrived. An answer is never saved for later.")
-    why = f"{len(open)} requests are open" if len(open) > 1 else "The open request needs its reviewers"
+    why = f"{len(open)} requests are open" if len(open) > 1 else "The open request is an approval or has reviewers"
     return Refusal(Code.AMBIGUOUS, f"{why}, so the decision must give a request_id: {', '.join(open[:5])}.")
 
 

@@ -9,6 +9,8 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import DecimalSchema
 
 from gatepost.core.data import Json, dump, parse, plain
 from gatepost.core.errors import Invalid, clip, describe, field_errors
@@ -109,8 +111,16 @@ def _formats() -> Any:
     return formats
 
 
+class _Forms(GenerateJsonSchema):
+    def decimal_schema(self, schema: DecimalSchema) -> JsonSchemaValue:
+        """Some releases of pydantic let any text pass for a decimal."""
+        found = super().decimal_schema(schema)
+        found.get("anyOf", [found])[-1]["pattern"] = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+        return found
+
+
 def _schema(expects: Any) -> dict[str, Json]:
-    schema: dict[str, Json] = plain(TypeAdapter(expects).json_schema(), "The form")
+    schema: dict[str, Json] = plain(TypeAdapter(expects).json_schema(schema_generator=_Forms), "The form")
     return schema
 
 

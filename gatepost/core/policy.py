@@ -26,10 +26,8 @@ class Risk(StrEnum):
     def _missing_(cls, value: object) -> Risk | None:
         return next((risk for risk in cls if risk.value == str(value).strip().lower()), None)
 
-    @property
-    def approvals(self) -> int:
-        return list(Risk).index(self)
 
+APPROVALS = {Risk.LOW: 0, Risk.MEDIUM: 1, Risk.HIGH: 2}
 
 Reviewers = Annotated[list[Name], Field(min_length=1, max_length=limits.GROUPS)]
 
@@ -71,13 +69,14 @@ class Policy(Record):
             raise ValueError("'group:' needs the group's name after it")
         return self
 
-    def but(self, **changes: object) -> Policy:
-        return self.model_copy(update=changes)
+
+def amended(policy: Policy, **changes: object) -> Policy:
+    return policy.model_copy(update=changes)
 
 
 def inherit(own: Policy | None, app: Policy | None) -> Policy:
     given = {key: value for key, value in own or () if value is not None}
-    return (app or Policy()).but(**given)
+    return amended(app or Policy(), **given)
 
 
 def for_action(risk: Risk, own: Policy | None, app: Policy | None) -> Policy | None:
@@ -85,7 +84,7 @@ def for_action(risk: Risk, own: Policy | None, app: Policy | None) -> Policy | N
     if risk is Risk.LOW and own is None:
         return None
     policy = inherit(own, app)
-    return policy.but(quorum=max(policy.quorum or 1, risk.approvals))
+    return amended(policy, quorum=max(policy.quorum or 1, APPROVALS[risk]))
 
 
 def check_feasible(policy: Policy, starter: str | None = None, also: list[list[str]] | None = None) -> None:
@@ -120,7 +119,8 @@ def tighten(old: Policy, new: Policy | None) -> tuple[Policy, list[str] | None]:
         return old, None
     before, after = ({names.fold(entry) for entry in each.reviewers or []} for each in (old, new))
     keep_old = not after or bool(before and before <= after)
-    policy = old.but(
+    policy = amended(
+        old,
         reviewers=old.reviewers if keep_old else new.reviewers,
         quorum=max(old.quorum or 1, new.quorum or 1),
         timeout=min(filter(None, [old.timeout, new.timeout]), default=None),

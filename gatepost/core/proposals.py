@@ -9,7 +9,7 @@ from gatepost.core.action import Action
 from gatepost.core.calling import call
 from gatepost.core.data import Json, canonical
 from gatepost.core.errors import Invalid, clip, describe, field_errors
-from gatepost.core.policy import Policy, for_action, inherit
+from gatepost.core.policy import Policy, amended, for_action, inherit
 from gatepost.core.steps import Proposal
 from gatepost.core.tasks import Checked
 
@@ -22,7 +22,7 @@ async def propose(action: Action[..., Any], params: Json, app_policy: Policy | N
     except Exception as raised:
         error = f"{action.name} was not run: its policy raised {describe(raised)}"
     if policy and policy.editable is None and action.check_fn:
-        policy = policy.but(editable=True)
+        policy = amended(policy, editable=True)
     return Proposal(
         id=id,
         action=action.name,

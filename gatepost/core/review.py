@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from gatepost.core import names
 from gatepost.core.data import Json, canonical
 from gatepost.core.errors import Invalid, spell
-from gatepost.core.policy import check_feasible, tighten
+from gatepost.core.policy import APPROVALS, amended, check_feasible, tighten
 from gatepost.core.request import (
     TRANSITIONS,
     Request,
@@ -189,7 +189,7 @@ class Review(BaseModel):
             Trigger.ESCALATE,
             "escalated",
             escalated=True,
-            policy=policy.but(reviewers=policy.reviewers and _widened(policy.reviewers, policy.escalate_to)),
+            policy=amended(policy, reviewers=policy.reviewers and _widened(policy.reviewers, policy.escalate_to)),
             also_among=[_widened(entries, policy.escalate_to) for entries in self.request.also_among],
         )
 
@@ -222,7 +222,7 @@ class Review(BaseModel):
 def _revised(request: Request, edit: Proposal, now: datetime) -> Request:
     new = edit.policy
     if new and new.reviewers and new.escalate_after and request.opened_at + new.escalate_after <= now:
-        new = new.but(reviewers=_widened(new.reviewers, new.escalate_to))
+        new = amended(new, reviewers=_widened(new.reviewers, new.escalate_to))
     policy, also = tighten(request.policy, new)
     # A shorter timeout counts from the edit: from the opening, it might be over before anyone could vote.
     deadlines = [request.deadline, now + policy.timeout if policy.timeout else None]
@@ -231,7 +231,7 @@ def _revised(request: Request, edit: Proposal, now: datetime) -> Request:
             "params": edit.params,
             "revision": request.revision + 1,
             "votes": [],
-            "risk": max(request.risk or edit.risk, edit.risk, key=lambda risk: risk.approvals),
+            "risk": max(request.risk or edit.risk, edit.risk, key=APPROVALS.__getitem__),
             "policy": policy,
             "form": request.form if policy.editable else None,
             "also_among": request.also_among + ([also] if also and also not in request.also_among else []),

@@ -24,7 +24,7 @@ from gatepost.core.errors import GatepostError, GraphError, Invalid, clip, descr
 from gatepost.core.frame import Frame
 from gatepost.core.log import log
 from gatepost.core.nodes import rules_digest
-from gatepost.core.policy import check_feasible, for_action
+from gatepost.core.policy import APPROVALS, check_feasible, for_action
 from gatepost.core.replies import read_verdict
 from gatepost.core.signals import Sender
 from gatepost.core.start import Allow, Start, fingerprint, read_start
@@ -185,14 +185,16 @@ class Runner:
         checked = Checked(data=decision.data)
         if decision.decision in ("claim", "release"):
             return checked
+        verdict = read_verdict(decision.said or "")
         if request.action is not None and decision.params is not None:
             checked = await self._edit(task, decision.params)
         elif request.action is None and request.form is not None:
             text = None if decision.decision == "reject" else decision.said
             if decision.decision != "reject" or decision.data is not None:
                 data, errors = forms.fit(request.form, task.model, text, decision.data)
-                checked = Checked(data=data, errors=errors)
-        return checked.model_copy(update={"verdict": read_verdict(decision.said or "")})
+                declined = errors and verdict == "reject" and decision.data is None
+                checked = Checked() if declined else Checked(data=data, errors=errors)
+        return checked.model_copy(update={"verdict": verdict})
 
     async def _edit(self, task: CheckInput, changes: Json) -> Checked:
         request = task.request
@@ -231,7 +233,7 @@ async def _frame(task: InContext, frames: Frames) -> Frame:
 def _no_longer_holds(task: ActInput, now: Proposal) -> str | None:
     if now.error:
         return now.error
-    if now.risk.approvals > task.risk.approvals:
+    if APPROVALS[now.risk] > APPROVALS[task.risk]:
         return f"The risk of {task.action} has risen from {task.risk} to {now.risk}."
     if now.policy and (now.policy.quorum or 1) > task.approvals:
         return f"{task.action} now needs {now.policy.quorum} approval(s), and has {task.approvals}."

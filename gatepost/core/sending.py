@@ -56,6 +56,8 @@ async def _read(store: Store, run_id: str, signal: Signal) -> Reader:
         if isinstance(signal, Decision) and signal.decision and signal.request_id:
             refusal = Refusal(Code.UNKNOWN_REQUEST, f"There is no request {signal.request_id!r}. {error}")
             raise Refused(refusal.receipt(signal, request_id=signal.request_id)) from None
+        if "~" in run_id:
+            raise NotFound(f"{error} If that is a request's id, give it as request_id=, beside its run's.") from None
         raise
 
 

@@ -399,3 +399,10 @@ async def test_a_cancel_that_races_an_approval_starts_nothing(temporal, order):
         return not await listed(client.inbox())
 
     await eventually(gone)
+
+
+async def test_a_run_that_ends_on_a_rejection_says_whose_and_why(stage):
+    client, request = await asked(stage, refunding()[0])
+    await client.reject(request_id=request.id, by="ana", comment="Paid last week")
+    run = await client.wait(request.run_id)
+    assert (run.status, run.text) == ("rejected", "ana rejected refund: Paid last week")

@@ -38,7 +38,7 @@ def pay_big(ctx: Context, item: str, amount: int) -> str:
     return book(ctx, item, amount)
 
 
-@action(policy=FINANCE.but(timeout=timedelta(seconds=2)))
+@action(policy=Policy(reviewers=["group:finance"], editable=["amount"], timeout=timedelta(seconds=2)))
 def pay_soon(ctx: Context, item: str, amount: int) -> str:
     return book(ctx, item, amount)
 

@@ -53,7 +53,7 @@ async def test_the_wheel_holds_gatepost_alone_and_works_without_a_web_library(us
     assert "temporalio" in installed
     assert not installed & HEAVY
     await user.run(user.gatepost, "init")
-    assert "2 passed" in (await user.run(user.python, "-m", "pytest")).out
+    assert "2 passed" in (await user.run(user.venv / "bin/pytest")).out
     async with user.open(user.gatepost, "dev", "--demo") as dev:
         await dev.shows("no web inbox")
         await dev.shows('"serving"')

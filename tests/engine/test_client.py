@@ -194,7 +194,7 @@ async def test_wrong_arguments_get_our_errors_and_change_nothing(stage):
         (lambda: client.start(release()), "graph name must be text"),
         (lambda: client.start("gatepost.approval"), "call allow"),
         (lambda: client.start("release", 5), "input: must be text, a list of messages or a map"),
-        (lambda: client.start("release", ["hi"]), "input.0"),
+        (lambda: client.start("release", [5]), "input.0"),
         (lambda: client.start("release", object()), "input is not JSON"),
         (lambda: client.start("release", "x" * 2_000_000), "the limit is 1,000,000"),
         (lambda: client.start("release", state=[1]), "state"),

@@ -313,3 +313,23 @@ async def test_answer_is_never_saved_for_a_later_question(stage):
     go.set()
     run = await client.wait(run.run_id)
     assert (refusal.code, run.status, run.messages) == ("nothing_open", "waiting", [])
+
+
+async def test_a_rejecting_text_rejects_a_form_that_it_cannot_fill(stage):
+    client = await stage.serve(asking(Trip))
+    asked = await client.invoke("g")
+    run = await client.resume(asked.run_id, "Reject")
+    assert (run.state["reply"]["rejected"], run.state["reply"]["data"]) == (True, None)
+    assert (await client.request(asked.requests[0].id)).status == "rejected"
+
+
+async def test_a_request_id_in_place_of_the_run_id_is_pointed_out(stage):
+    client = await stage.serve(release())
+    with pytest.raises(NotFound, match="request_id="):
+        await client.resume((await client.invoke("release")).requests[0].id, "approve")
+
+
+@pytest.mark.parametrize("given", [Message(role="user", text="hi"), ["hi"], (Message(role="user", text="hi"),)])
+async def test_a_start_takes_messages_as_resume_does(memory, given):
+    client = await memory.serve(release())
+    assert (await client.invoke("release", given)).messages == [Message(role="user", text="hi")]
