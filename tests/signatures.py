@@ -18,10 +18,9 @@ INTERNAL = {
     "Graph": "state max_steps timeout keep_messages",
     "Message": "model_config",
     "Notify": "parts check send",
-    "Policy": "model_config but",
+    "Policy": "model_config",
     "Receipt": "answers",
     "Result": "kind text messages state expects params policy calls",
-    "Risk": "approvals",
     "Webhook": "kinds check send",
 }
 

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 import gatepost
 from gatepost import Client, GatepostError, Graph, Policy, SyncClient
 from gatepost.core import calls, desk, limits, replies, review, sending, stepping, steps, tasks
-from gatepost.core.action import Action, Call
+from gatepost.core.action import Action
 from gatepost.core.outcome import Ending
 from gatepost.core.request import TRANSITIONS, Vote
 from gatepost.core.run import RunSummary
@@ -30,7 +30,7 @@ WITH_GENERATED_PARTS = ["approvals.md", "reference.md"]
 
 PACKAGES = [import_module(f"gatepost{name}") for name in ("", ".testing", ".listeners", ".agent")]
 PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__} | {
-    each.__name__: each for each in (Action, Call, Ending, Receipt, RunSummary, Vote, DevServer, free_port)
+    each.__name__: each for each in (Action, Ending, Receipt, RunSummary, Vote, DevServer, free_port)
 }
 
 
