@@ -8,6 +8,7 @@ from datetime import datetime
 
 from gatepost.core.data import Record, dump
 from gatepost.core.events import SETTLING, Event
+from gatepost.core.hooks import turn_letter
 from gatepost.core.intake import Incoming
 from gatepost.core.journal import PAGE_BYTES, Page
 from gatepost.core.run import RunStatus
@@ -19,10 +20,13 @@ UNWRITTEN_ENTRIES = 100
 ROLLOVER_BYTES = 8_000_000
 OVERDUE = 4
 """At this many times the rollover's size, new work is held back until what is running has finished."""
+BURSTING_BYTES = 40_000_000
+BURSTING_SIGNALS = 9_000
+"""Near Temporal's own limits a rollover no longer waits for nodes, which then run again."""
 
 
 class Mail(Record):
-    """Events for the app's listeners, if it has any, and for the run's callback."""
+    """Events for the app's listeners, if it has any, and for the run's callback and hooks."""
 
     run_id: str
     events: tuple[Event, ...]
@@ -60,6 +64,8 @@ class Driver(ABC):
         self.history_bytes = 0
         self._outbox: deque[Event] = deque()
         self._posting = False
+        self._signals_taken = 0
+        self._announced: tuple[object, ...] = ()
 
     @abstractmethod
     def now(self) -> datetime: ...
@@ -109,6 +115,8 @@ class Driver(ABC):
                 await self._write()
             elif self._outbox and not self._posting:
                 await self._post()
+            elif self._bursting() and (tasks := run.agenda.take_back_nodes()):
+                run.abandoned += tasks
             elif not self._holding() and (task := run.take()):
                 await self._launch(task)
             elif run.journal.behind(*run.status):
@@ -165,10 +173,12 @@ class Driver(ABC):
             self._posting = False
         elif isinstance(input, datetime):
             run.tick(input)
-        elif hearing := run.intake.receive(input):
-            result = await self._call(hearing.task)
-            await self._interrupts()
-            run.intake.judge(hearing, result)
+        else:
+            self._signals_taken += 1
+            if hearing := run.intake.receive(input):
+                result = await self._call(hearing.task)
+                await self._interrupts()
+                run.intake.judge(hearing, result)
 
     def _must_write(self) -> bool:
         journal = self.run.journal
@@ -196,7 +206,17 @@ class Driver(ABC):
             self._outbox += page.events
         elif page and run.origin.callback_url:
             self._outbox += (event for event in page.events if event.kind in SETTLING)
+        if page and run.origin.watched:
+            self._announce(page.status)
         return page
+
+    def _announce(self, status: RunStatus) -> None:
+        """Post a letter for the hooks wherever a reader finds a new `Turn`."""
+        run = self.run
+        standing = (status, run.flow.step, *run.desk.reviews) if status is RunStatus.WAITING else (status,)
+        if standing != self._announced:
+            self._announced = standing
+            self._outbox.append(turn_letter(run.run_id, run.graph, run.journal.seq, self.now()))
 
     async def _post(self) -> None:
         run, events, size = self.run, [], 0
@@ -208,8 +228,11 @@ class Driver(ABC):
 
     def _full(self, times: int) -> bool:
         most = self.run.flow.rules.rollover_events
-        return self.history_events >= times * most or self.history_bytes >= times * ROLLOVER_BYTES
+        return self.history_events >= times * most or self.history_bytes >= times * ROLLOVER_BYTES or self._bursting()
+
+    def _bursting(self) -> bool:
+        return self.history_bytes >= BURSTING_BYTES or self._signals_taken >= BURSTING_SIGNALS
 
     def _holding(self) -> bool:
-        """A rollover would abandon running tasks, so it waits for a moment with none."""
-        return self._full(OVERDUE if self.run.agenda.flying else 1)
+        """Nothing starts past the run's timeout. A rollover waits for a moment with no task running."""
+        return self.run.out_of_time(self.now()) or self._full(OVERDUE if self.run.agenda.flying else 1)

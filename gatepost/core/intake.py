@@ -12,7 +12,7 @@ from gatepost.core.errors import clip
 from gatepost.core.message import Message
 from gatepost.core.moves import Buffered
 from gatepost.core.review import Review
-from gatepost.core.signals import WAKE, Code, Decision, Malformed, Refusal, Sent, read_signal
+from gatepost.core.signals import WAKE, WATCH, Code, Decision, Malformed, Refusal, Sent, read_signal
 from gatepost.core.steps import Retry
 from gatepost.core.tasks import CHECK, QUICK_TIMEOUT, Checked, CheckInput, Failure, Results, Task
 
@@ -54,6 +54,10 @@ class Intake:
         run, desk = self._run, self._run.desk
         if incoming.name == WAKE:
             run.agenda.wake()
+            run.journal.judged(0)
+            return None
+        if incoming.name == WATCH:
+            run.origin = run.origin.model_copy(update={"watched": True})
             run.journal.judged(0)
             return None
         signal = read_signal(incoming.name, incoming.args)

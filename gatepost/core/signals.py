@@ -27,6 +27,7 @@ from gatepost.core.request import RequestStatus
 RESUME = "resume"
 MESSAGE = "message"
 WAKE = "gatepost.wake"
+WATCH = "gatepost.watch"
 
 SignalId = Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_LENGTH)]
 

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from gatepost.core.events import Event
+from gatepost.core.hooks import Hook
 from gatepost.core.request import Request
 from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.story import OnStep, Story
@@ -47,6 +49,14 @@ class Store(Protocol):
 
     async def executions(self, run_id: str) -> list[str]:
         """Those that are listed under the id."""
+
+    async def hooks(self, run_id: str) -> dict[str, Hook]: ...
+
+    async def set_hook(self, run_id: str, id: str, hook: Hook | None) -> None:
+        """None removes it. The run tells its hooks nothing until it gets the signal `WATCH`."""
+
+    async def announce(self, letter: Event) -> None:
+        """Post a `turn_letter` for a run that has closed, and so can post none."""
 
     async def served(self) -> bool:
         """Whether a worker has lately been there to take work."""

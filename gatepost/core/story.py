@@ -32,9 +32,10 @@ OnStep = Callable[["Story", Checkpoint], None]
 
 
 class Turn(NamedTuple):
-    """How the run stood from `time` on. What it waits for is given only while it is waiting."""
+    """How the run stood from `time` and event `seq` on. What it waits for is given only while it is waiting."""
 
     time: datetime
+    seq: int
     status: RunStatus
     step: int = 0
     requests: tuple[Request, ...] = ()
@@ -140,6 +141,9 @@ class Story:
     def receipt(self, signal: Signal) -> Receipt | None:
         return next((each for each in self._receipts.get(signal.id, ()) if each.answers(signal)), None)
 
+    def accepted(self, signal_id: str) -> Receipt | None:
+        return next((each for each in self._receipts.get(signal_id, ()) if each.accepted), None)
+
     def files(self) -> Files:
         """What a retry must remember: the settled requests, and the signals that counted."""
         closed = [*self.settled_earlier.values(), *map(Closed.of, self.requests.values())]
@@ -242,8 +246,9 @@ class Story:
 
     def _turn(self, time: datetime) -> Turn:
         if self.status is not RunStatus.WAITING:
-            return Turn(time, self.status)
-        return Turn(time, self.status, self.flow.step, tuple(self.open.values()), self._listening(), self.flow.text)
+            return Turn(time, self.seq, self.status)
+        requests = tuple(self.open.values())
+        return Turn(time, self.seq, self.status, self.flow.step, requests, self._listening(), self.flow.text)
 
     def _listening(self) -> bool:
         return any(isinstance(branch.place.next, Listen) for branch in self._leaves())

@@ -18,6 +18,7 @@ BEGIN = "gatepost.begin"
 ROUTE = "gatepost.route"
 CHECK = "gatepost.check"
 EXPLAIN = "gatepost.explain"
+PROBE = "gatepost.probe"
 
 NODE_TIMEOUT = timedelta(hours=1)
 QUICK_TIMEOUT = timedelta(seconds=30)
@@ -36,14 +37,19 @@ class BeginInput(Record):
 
 
 class Origin(Record):
-    """What is fixed when a run starts. `token` is random, and part of every `ctx.key`."""
+    """What is fixed when a run starts. `token` is random, and part of every `ctx.key`.
+
+    `earlier` are those who started the runs that it was forked from. `watched` alone is set later, once the run has a hook.
+    """
 
     sender: Sender = Sender()
+    earlier: tuple[str, ...] = ()
     fingerprint: str = ""
     token: str = ""
     started_at: datetime
     deadline: datetime | None = None
     callback_url: str | None = None
+    watched: bool = False
 
 
 class Begun(Record):
@@ -60,12 +66,16 @@ class Begun(Record):
 
 
 class InContext(Record):
-    """`context` is the context itself if it is small, and otherwise its digest."""
+    """`context` is the context itself if it is small, and otherwise its digest.
+
+    A `probe` runs no node or action, and only finds out whether the task would still stall.
+    """
 
     run_id: str
     graph: str
     key: str
     context: Contents | str
+    probe: bool = False
 
 
 class StepInput(InContext):
@@ -95,9 +105,12 @@ class ActInput(InContext):
 
 
 class Acted(Record):
-    """Only `done` ran the action. `again` wants `call` reviewed afresh; `reset` found the approval spent."""
+    """Only `done` ran the action. `again` wants `call` reviewed afresh; `reset` found the approval spent.
 
-    how: Literal["done", "again", "reset", "stall"]
+    `ready` is a probe's answer that the action could run.
+    """
+
+    how: Literal["done", "again", "reset", "stall", "ready"]
     result: Json = None
     reason: str | None = None
     call: Proposal | None = None

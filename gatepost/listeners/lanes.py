@@ -1,7 +1,7 @@
 """Sorts a run's events by receiver. Each has a lane of its own, so one that is down holds up no other."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import chain, count
 
@@ -11,8 +11,11 @@ from gatepost.core.data import Record
 from gatepost.core.driver import Mail
 from gatepost.core.errors import GatepostError, describe
 from gatepost.core.events import SETTLING, Event
+from gatepost.core.hooks import TURN, Hook
 from gatepost.core.log import log
-from gatepost.listeners.posting import Undelivered
+from gatepost.core.store import Store
+from gatepost.listeners.posting import Undelivered, address
+from gatepost.listeners.push import Push
 from gatepost.listeners.receiver import Receiver
 from gatepost.listeners.webhook import Webhook
 
@@ -24,11 +27,15 @@ GIVE_UP = timedelta(days=3)
 
 
 class Parcel(Record):
-    """Events for one lane, in order. `url` is a run's own callback; a listener's URL is never stored."""
+    """Events for one lane, in order. `url` is a run's own callback, and `hook` the id of one of its hooks.
+
+    A listener's URL is never stored.
+    """
 
     lane: str
     events: tuple[Event, ...]
     url: str | None = None
+    hook: str | None = None
 
 
 class Lanes:
@@ -37,7 +44,8 @@ class Lanes:
     A webhook or a notification that is not set up to work raises `Invalid` here, before anything is served.
     """
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, store: Store | None = None) -> None:
+        self._store = store
         self._listeners: dict[str, Listener] = {}
         for listener in _parts(app):
             name = str(getattr(listener, "name", None) or getattr(listener, "__name__", type(listener).__name__))
@@ -48,8 +56,10 @@ class Lanes:
         Webhook(url).check()
 
     def sort(self, mail: Mail) -> list[Parcel]:
+        """For the listeners and the callback. `for_hooks` sorts the rest."""
+        events = tuple(event for event in mail.events if event.kind != TURN)
         parcels = [
-            Parcel(lane=lane, events=tuple(filter(to.wants, mail.events)) if isinstance(to, Receiver) else mail.events)
+            Parcel(lane=lane, events=tuple(filter(to.wants, events)) if isinstance(to, Receiver) else events)
             for lane, to in self._listeners.items()
         ]
         if mail.callback_url:
@@ -74,6 +84,8 @@ class Lanes:
 
     async def deliver(self, parcel: Parcel, event: Event) -> None:
         listener = Webhook(parcel.url) if parcel.url else self._listeners.get(parcel.lane)
+        if parcel.hook and self._store:
+            listener = Push(self._store, parcel.hook)
         if listener is None:
             raise Undelivered(f"The deployed app has no listener {parcel.lane!r}.")
         # In a task of its own, so that not even a listener that ignores its cancellation can keep the lane.
@@ -86,6 +98,12 @@ class Lanes:
             calling.result()
         finally:
             calling.cancel()
+
+
+def for_hooks(events: Sequence[Event], hooks: Mapping[str, Hook]) -> list[Parcel]:
+    """Hooks at one host share a lane, by which a worker bounds its calls to that host."""
+    turns = tuple(event for event in events if event.kind == TURN)
+    return [Parcel(lane=f"push-{address(hook.url)}", events=turns, hook=id) for id, hook in hooks.items() if turns]
 
 
 def _parts(app: App) -> Iterator[Listener]:

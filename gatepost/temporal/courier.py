@@ -13,8 +13,10 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import accumulate, islice
+from typing import TYPE_CHECKING
 
 from temporalio import activity, workflow
+from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
@@ -24,11 +26,14 @@ from gatepost.core.app import App
 from gatepost.core.data import Json, Record, digest
 from gatepost.core.driver import Mail
 from gatepost.core.errors import NotFound
-from gatepost.listeners.lanes import FIRST_RETRY, LONGEST_RETRY, Lanes, Parcel
+from gatepost.core.hooks import TURN
+from gatepost.listeners.lanes import FIRST_RETRY, LONGEST_RETRY, Lanes, Parcel, for_hooks
 from gatepost.listeners.posting import address
-from gatepost.temporal.client import Client
 from gatepost.temporal.payloads import raw, unwrap, wrap
 from gatepost.temporal.rpc import reaching
+
+if TYPE_CHECKING:
+    from gatepost.temporal.client import Client
 
 DELIVER = "gatepost.deliver"
 LETTERS = "letters"
@@ -149,35 +154,16 @@ class CourierWorkflow:
 class Courier:
     """The worker's side: starts couriers, and calls the listeners for them."""
 
-    def __init__(self, app: App, client: Client) -> None:
-        self._lanes, self._client = Lanes(app), client
+    def __init__(self, app: App, client: "Client") -> None:
+        self._lanes, self._client = Lanes(app, client._store), client
         self._busy: Counter[str] = Counter()
         self.check_callback = self._lanes.check_callback
 
     async def post(self, mail: Mail) -> None:
-        await asyncio.gather(*(self._send(mail.run_id, parcel) for parcel in self._lanes.sort(mail)))
-
-    async def _send(self, run_id: str, parcel: Parcel) -> None:
-        letters = (wrap(parcel.model_copy(update={"events": (event,)})).payload.data for event in parcel.events)
-        send = partial(
-            self._client.temporal.start_workflow,
-            DELIVER,
-            wrap(Round()),
-            id=courier_id(self._client.task_queue, run_id, parcel.lane),
-            task_queue=self._client.task_queue,
-            start_signal=LETTERS,
-            start_signal_args=[raw(b"[%b]" % b",".join(letters))],
-        )
-        # A courier takes no signal while it closes or rolls over. Failing for that would repeat every lane's parcel.
-        for _ in range(CLOSING_TRIES):
-            try:
-                await send()
-                return
-            except RPCError as error:
-                if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
-                    raise
-                await asyncio.sleep(0.5)
-        await send()
+        client, parcels = self._client, self._lanes.sort(mail)
+        if any(event.kind == TURN for event in mail.events):
+            parcels += for_hooks(mail.events, await client._store.hooks(mail.run_id))
+        await asyncio.gather(*(hand_over(client.temporal, client.task_queue, mail.run_id, each) for each in parcels))
 
     @activity.defn(name=DELIVER)
     async def deliver(self, arg: RawValue) -> RawValue:
@@ -218,6 +204,29 @@ class Courier:
                 described = await self._client.temporal.get_workflow_handle(workflow_id).describe()
             if described.status in open:
                 raise _later(f"Earlier events are still with {workflow_id}.")
+
+
+async def hand_over(temporal: TemporalClient, task_queue: str, run_id: str, parcel: Parcel) -> None:
+    letters = (wrap(parcel.model_copy(update={"events": (event,)})).payload.data for event in parcel.events)
+    send = partial(
+        temporal.start_workflow,
+        DELIVER,
+        wrap(Round()),
+        id=courier_id(task_queue, run_id, parcel.lane),
+        task_queue=task_queue,
+        start_signal=LETTERS,
+        start_signal_args=[raw(b"[%b]" % b",".join(letters))],
+    )
+    # A courier takes no signal while it closes or rolls over. Failing for that would repeat every lane's parcel.
+    for _ in range(CLOSING_TRIES):
+        try:
+            await send()
+            return
+        except RPCError as error:
+            if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
+                raise
+            await asyncio.sleep(0.5)
+    await send()
 
 
 def courier_id(task_queue: str, run_id: str, lane: str) -> str:

@@ -15,10 +15,15 @@ from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from gatepost.core import limits
 from gatepost.core.errors import NotFound, Unavailable
+from gatepost.core.events import Event
+from gatepost.core.hooks import Hook
 from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.store import Waiting
 from gatepost.core.story import OnStep
+from gatepost.listeners.lanes import for_hooks
+from gatepost.temporal.courier import hand_over
 from gatepost.temporal.history import MARK, Follower
+from gatepost.temporal.hooks import Hooks
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.payloads import raw
 from gatepost.temporal.rpc import reaching
@@ -61,7 +66,11 @@ class TemporalStore:
         return False
 
     async def read(self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None) -> Follower:
-        return await Follower(self._temporal, run_id, execution_id, on_step, self._task_queue).catch_up()
+        follower = await Follower(self._temporal, run_id, execution_id, on_step, self._task_queue).catch_up()
+        # A run that rolled over while it was being read must not pass for closed. Steps are told of one execution.
+        while not (execution_id or on_step) and (following := follower.story.following):
+            follower = await self.read(run_id, following)
+        return follower
 
     async def cancel(self, run_id: str, reason: str) -> None:
         with suppress(NotFound):
@@ -69,9 +78,11 @@ class TemporalStore:
                 await self._temporal.get_workflow_handle(run_id).cancel(reason=reason)
 
     async def delete(self, run_id: str, execution_ids: Sequence[str]) -> None:
-        temporal = self._temporal
-        for execution_id in execution_ids:
-            execution = WorkflowExecution(workflow_id=run_id, run_id=execution_id)
+        temporal, hooks = self._temporal, self._hooks(run_id).id
+        # No execution id names the latest, which a listing may not have yet.
+        doomed = [(hooks, each) for each in ["", *await self.executions(hooks)]]
+        for workflow_id, execution_id in [*doomed, *((run_id, each) for each in execution_ids)]:
+            execution = WorkflowExecution(workflow_id=workflow_id, run_id=execution_id)
             request = DeleteWorkflowExecutionRequest(namespace=temporal.namespace, workflow_execution=execution)
             with suppress(NotFound):
                 async with reaching(temporal, run_id):
@@ -86,6 +97,20 @@ class TemporalStore:
 
     async def executions(self, run_id: str) -> list[str]:
         return await self._listing.executions(run_id)
+
+    async def hooks(self, run_id: str) -> dict[str, Hook]:
+        return await self._hooks(run_id).read()
+
+    async def set_hook(self, run_id: str, id: str, hook: Hook | None) -> None:
+        await self._hooks(run_id).set(id, hook)
+
+    async def announce(self, letter: Event) -> None:
+        for parcel in for_hooks([letter], await self.hooks(letter.run_id)):
+            async with reaching(self._temporal, letter.run_id):
+                await hand_over(self._temporal, self._task_queue, letter.run_id, parcel)
+
+    def _hooks(self, run_id: str) -> Hooks:
+        return Hooks(self._temporal, self._task_queue, run_id)
 
     async def pollers(self) -> list[PollerInfo]:
         request = DescribeTaskQueueRequest(

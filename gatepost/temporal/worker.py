@@ -25,6 +25,7 @@ from gatepost.temporal import visibility
 from gatepost.temporal.activities import HEARTBEAT, Activities
 from gatepost.temporal.client import Client
 from gatepost.temporal.courier import Courier, CourierWorkflow
+from gatepost.temporal.hooks import HooksWorkflow
 from gatepost.temporal.metrics import gauge_open_requests
 from gatepost.temporal.settings import Settings
 from gatepost.temporal.store import TemporalStore
@@ -88,7 +89,7 @@ class Worker:
     def _build(self, runner: Runner, courier: Courier) -> temporalio.worker.Worker:
         options: dict[str, Any] = {
             **self._options,
-            "workflows": [RunWorkflow, CourierWorkflow, *self._options.get("workflows", ())],
+            "workflows": [RunWorkflow, CourierWorkflow, HooksWorkflow, *self._options.get("workflows", ())],
             "activities": [
                 Activities(runner, self._store, courier.post).run,
                 courier.deliver,

@@ -13,6 +13,7 @@ from gatepost.core.app import App
 from gatepost.core.driver import Mail
 from gatepost.core.errors import GraphError, NotFound
 from gatepost.core.events import Event
+from gatepost.core.hooks import Hook
 from gatepost.core.operations import read_cancel_note
 from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.runner import Runner
@@ -20,7 +21,7 @@ from gatepost.core.signals import WAKE
 from gatepost.core.steps import Rules
 from gatepost.core.store import Waiting
 from gatepost.core.story import OnStep
-from gatepost.listeners.lanes import FIRST_RETRY, LONGEST_RETRY, Lanes, Parcel
+from gatepost.listeners.lanes import FIRST_RETRY, LONGEST_RETRY, Lanes, Parcel, for_hooks
 from gatepost.testing.clock import Clock
 from gatepost.testing.execution import Execution, MemoryReader
 
@@ -33,6 +34,7 @@ class MemoryStore:
         self.rules = Rules()
         self._serve(app)
         self._runs: dict[str, list[Execution]] = {}
+        self._hooks: dict[str, dict[str, Hook]] = {}
         self._queues: dict[tuple[str, str], deque[tuple[Parcel, Event]]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._lifespan: AsyncExitStack | None = None
@@ -75,7 +77,7 @@ class MemoryStore:
         return execution
 
     def post(self, mail: Mail) -> None:
-        for parcel in self._lanes.sort(mail):
+        for parcel in self._lanes.sort(mail) + for_hooks(mail.events, self._hooks.get(mail.run_id, {})):
             key = (mail.run_id, parcel.lane)
             if key not in self._queues:
                 self._queues[key] = deque()
@@ -107,11 +109,22 @@ class MemoryStore:
             latest.rouse()
 
     async def delete(self, run_id: str, execution_ids: Sequence[str]) -> None:
+        self._hooks.pop(run_id, None)
         if not (latest := self._runs.pop(run_id)[-1]).closed:
             latest.stop()
 
     async def executions(self, run_id: str) -> list[str]:
         return [execution.id for execution in self._runs.get(run_id, ())]
+
+    async def hooks(self, run_id: str) -> dict[str, Hook]:
+        return dict(self._hooks.get(run_id, {}))
+
+    async def set_hook(self, run_id: str, id: str, hook: Hook | None) -> None:
+        latest = {**self._hooks.get(run_id, {}), id: hook}
+        self._hooks[run_id] = {key: each for key, each in latest.items() if each}
+
+    async def announce(self, letter: Event) -> None:
+        self.post(Mail(run_id=letter.run_id, events=(letter,)))
 
     async def served(self) -> bool:
         return True
@@ -135,7 +148,7 @@ class MemoryStore:
     def _serve(self, app: App) -> None:
         if not isinstance(app, App):
             raise GraphError("MemoryClient takes an App, as in MemoryClient(App(graph)).")
-        self._lanes = Lanes(app)
+        self._lanes = Lanes(app, self)
         self.runner = Runner(app, self.rules, self._lanes.check_callback)
 
     async def _end_lifespan(self) -> None:

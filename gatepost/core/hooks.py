@@ -1,0 +1,28 @@
+"""Addresses that are told how a run stands each time that changes: the push notification configs of A2A.
+
+They are kept beside the run and not in it, since they hold credentials, and may be set after it has ended.
+"""
+
+from datetime import datetime
+
+from gatepost.core.data import Record
+from gatepost.core.events import Event
+
+TURN = "turn"
+"""The kind of a letter which says that the run stands differently. It is in no audit, and no listener gets it."""
+MOST_CHANGES = 500
+
+
+class Hook(Record):
+    """`site` is the server's address, for links. `legacy` says that the receiver reads A2A 0.3."""
+
+    url: str
+    token: str = ""
+    scheme: str = ""
+    credentials: str = ""
+    site: str = ""
+    legacy: bool = False
+
+
+def turn_letter(run_id: str, graph: str, seq: int, time: datetime) -> Event:
+    return Event(version=1, run_id=run_id, graph=graph, seq=seq, time=time, kind=TURN)

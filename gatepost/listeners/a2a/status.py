@@ -1,0 +1,90 @@
+"""Which state a task is in, and what its caller is told about it."""
+
+from urllib.parse import quote
+
+from a2a.types import Part, TaskState
+
+from gatepost.core.calls import HAPPENED
+from gatepost.core.data import Json
+from gatepost.core.request import Request, needs_name, title
+from gatepost.core.run import RunStatus
+from gatepost.core.story import Story, Turn
+from gatepost.listeners.a2a.parts import parts_of
+
+STATES = {
+    RunStatus.RUNNING: TaskState.TASK_STATE_WORKING,
+    RunStatus.STALLED: TaskState.TASK_STATE_WORKING,
+    RunStatus.COMPLETED: TaskState.TASK_STATE_COMPLETED,
+    RunStatus.REJECTED: TaskState.TASK_STATE_REJECTED,
+    RunStatus.EXPIRED: TaskState.TASK_STATE_FAILED,
+    RunStatus.FAILED: TaskState.TASK_STATE_FAILED,
+    RunStatus.CANCELLED: TaskState.TASK_STATE_CANCELED,
+}
+# A run's `error` may quote an exception, so only its code is read.
+FAILURES: dict[str | None, str] = {
+    "step_limit": "The task failed: it reached its limit of steps.",
+    "too_large": "The task failed: its conversation and state grew too large.",
+    "unknown_graph": "The task failed: no worker serves this agent's graph.",
+}
+
+
+def for_caller(request: Request) -> bool:
+    """Whether a calling agent may answer it. Whether an action happened is for a person to say, whoever reviews."""
+    return not needs_name(request) and request.form != HAPPENED
+
+
+def state_of(turn: Turn) -> TaskState:
+    if turn.status is not RunStatus.WAITING:
+        return STATES[turn.status]
+    if turn.listening or any(map(for_caller, turn.requests)):
+        return TaskState.TASK_STATE_INPUT_REQUIRED
+    return TaskState.TASK_STATE_AUTH_REQUIRED
+
+
+def explained(story: Story, turn: Turn, site: str) -> list[Part]:
+    """The parts of the status message; none if the state says all."""
+    match turn.status:
+        case RunStatus.WAITING:
+            return _awaited(turn, site)
+        case RunStatus.REJECTED:
+            why = _why_rejected(story)
+            return parts_of(f"The task was rejected: {why}" if why else "The task was rejected.")
+        case RunStatus.EXPIRED:
+            return parts_of("The task expired: a deadline passed.")
+        case RunStatus.FAILED:
+            general = "The task failed." if story.begun else "The task failed: the graph did not accept its input."
+            return parts_of(FAILURES.get(story.code, f"{general} The cause is in the run's audit trail."))
+    return []
+
+
+def _awaited(turn: Turn, site: str) -> list[Part]:
+    lines = [each.reason for each in turn.requests if for_caller(each)]
+    if turn.listening and not lines:
+        lines.append(turn.text or "Waiting for your next message.")
+    lines += [
+        f"Waiting for a person's {title(each).removeprefix('an ')}\n{_link(each, site)}"
+        for each in turn.requests
+        if not for_caller(each)
+    ]
+    listed = [_described(each, site) for each in turn.requests]
+    return parts_of("\n\n".join(lines), {"requests": listed} if listed else None)
+
+
+def _described(request: Request, site: str) -> dict[str, Json]:
+    facts = request.model_dump(mode="json", include={"id", "reason", "action", "params", "deadline"}, exclude_none=True)
+    form = {"form": request.form} if request.form and for_caller(request) else {}
+    return {**facts, **form, "url": _link(request, site), "answerable": for_caller(request)}
+
+
+def _link(request: Request, site: str) -> str:
+    return f"{site}/requests/{quote(request.id, safe='')}"
+
+
+def _why_rejected(story: Story) -> str | None:
+    """The node's text, or the reviewer's comment."""
+    for event in reversed(story.events):
+        if event.kind == "request.rejected":
+            return event.text
+        if event.kind == "node.finished" and event.code == "rejected":
+            return story.flow.text if event.text else None
+    return None

@@ -1,0 +1,42 @@
+"""Posts a run to one of its hooks, as an A2A push notification."""
+
+import json
+from contextlib import suppress
+
+from gatepost.core.data import digest
+from gatepost.core.errors import NotFound
+from gatepost.core.events import Event
+from gatepost.core.hooks import Hook
+from gatepost.core.store import Store
+from gatepost.extras import need
+from gatepost.listeners import webhook
+from gatepost.listeners.receiver import Receiver
+
+
+class Push(Receiver):
+    """Takes the letters of kind `TURN`. The hook is looked up at each attempt, so a deleted one gets no more."""
+
+    def __init__(self, store: Store, hook_id: str) -> None:
+        self._store, self.name = store, hook_id
+
+    def check(self) -> None:
+        need("a2a", "a2a")
+
+    async def send(self, event: Event) -> None:
+        if (hook := (await self._store.hooks(event.run_id)).get(self.name)) is None:
+            return
+        self.check()
+        from gatepost.listeners.a2a.task import TaskView
+
+        with suppress(NotFound):
+            story = (await self._store.read(event.run_id)).story
+            # After a rollover, the oldest turn that is left stands for those before it.
+            turn = next((each for each in reversed(story.turns) if each.seq <= event.seq), story.turns[0])
+            body = json.dumps(TaskView(story, hook.site).notification(turn, legacy=hook.legacy))
+            id = digest(story.run_id.encode(), self.name.encode(), f"{turn.seq} {turn.status}".encode())
+            await webhook.post(hook.url, f"msg_{id}", body, _headers(hook))
+
+
+def _headers(hook: Hook) -> dict[str, str]:
+    headers = {"X-A2A-Notification-Token": hook.token} if hook.token else {}
+    return headers | ({"Authorization": f"{hook.scheme} {hook.credentials}"} if hook.credentials else {})
