@@ -2,12 +2,14 @@ import asyncio
 import json
 from datetime import timedelta
 from decimal import Decimal
+from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 import pytest
 
 from gatepost.core import sending
+from gatepost.server.problems import STATUSES
 from gatepost.server.rest import runs
 from tests.server.conftest import Office, refusal
 from tests.server.shop import app
@@ -183,3 +185,9 @@ async def test_opening_every_link_decides_nothing(office):
             for method in ("GET", "HEAD", "OPTIONS"):
                 assert (await office.ana.request(method, link + tail, follow_redirects=True)).status_code < 500
     assert await office.client.audit("s") == before
+
+
+def test_the_docs_give_each_code_its_status():
+    rows = (Path(__file__).parents[2] / "docs" / "http.md").read_text(encoding="utf-8").splitlines()
+    for code, status in STATUSES.items():
+        assert any(f"`{code}`" in row and f" {status}" in row[:16] for row in rows), code
