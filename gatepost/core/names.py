@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic import AfterValidator, StrictStr
@@ -14,6 +15,7 @@ RESERVED = "gatepost."
 APPROVAL = "gatepost.approval"
 
 
+@lru_cache(maxsize=4096)  # an inbox compares the same few names thousands of times
 def fold(name: str) -> str:
     """The form in which names are compared. Invisible characters do not make another person."""
     seen = "".join(char for char in name if unicodedata.category(char) != "Cf")
