@@ -24,6 +24,12 @@ class Ledger:
     def append(self, run_id: str, order: str, amount: Decimal) -> None:
         self._execute("INSERT INTO refunds VALUES (?, ?, ?)", run_id, order, str(amount))
 
+    def append_within(self, most: Decimal, run_id: str, order: str, amount: Decimal) -> bool:
+        """Append, unless the order's refunds would pass `most`. One statement, so that two at once cannot both fit."""
+        cents = "SELECT total(round(amount * 100)) FROM refunds WHERE upper(trim(order_id)) = ?2"
+        statement = f"INSERT INTO refunds SELECT ?1, ?2, ?3 WHERE ({cents}) <= round(?4 * 100) RETURNING 1"
+        return bool(self._execute(statement, run_id, order, str(amount), str(most - amount)))
+
     def entries(self) -> list[Entry]:
         rows = self._execute("SELECT run_id, order_id, amount FROM refunds ORDER BY rowid")
         return [Entry(run_id, order, Decimal(amount)) for run_id, order, amount in rows]

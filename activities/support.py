@@ -44,7 +44,8 @@ def lookup_order(ctx: Context, order: OrderNumber) -> Order:
 @action(policy=Policy(reviewers=["group:finance"], timeout=timedelta(hours=4), editable=["amount"]))
 def refund(ctx: Context, order: OrderNumber, amount: Amount) -> str:
     """Pay money back to a customer. The amount is in dollars."""
-    ctx.deps.ledger.append(ctx.run_id, order, amount)
+    if not ctx.deps.ledger.append_within(ORDERS[order].paid, ctx.run_id, order, amount):
+        raise ValueError(f"That is more than is left of the ${ORDERS[order].paid:,.2f} paid for order {order}.")
     return f"Refunded ${amount:,.2f} for order {order}."
 
 

@@ -59,6 +59,17 @@ async def test_model_cannot_get_past_finance_with_small_refunds_or_made_up_order
     assert (await refusal(client.approve(run.requests[0].id, params={"amount": 5}, **FINANCE))).code == "invalid"
 
 
+async def test_refund_that_a_model_repeats_is_paid_only_as_far_as_the_order_was(memory, model, tmp_path):
+    model.script = [calls(*[tool("refund", {"order": "C-3", "amount": "6.25"})] * 3), says("Refunded.")]
+    client = await memory.serve(app)
+    run = await client.invoke("support", "Refund my notebook")
+    for request in run.requests:
+        await client.approve(request.id, **FINANCE)
+    await client.wait(run.run_id)
+    assert sorted(each["status"] for each in model.told()) == ["done", "done", "failed"]
+    assert sum(entry.amount for entry in Ledger(tmp_path / "ledger.db").entries()) == 12.5
+
+
 async def test_with_no_model_it_says_how_to_set_one_and_the_other_graphs_work(stage, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     client = await stage.serve(app)
