@@ -105,7 +105,7 @@ class Question:
     def objections(self, meaning, said, who):
         if self.status != "open":
             return {"expired" if self.status == "expired" else "already_settled"}
-        fits = said in ({"data": {"count": 3}}, {"decision": "reject"})
+        fits = said == {"data": {"count": 3}} or meaning == "rejected"
         found = {
             "not_eligible": (self.needs_name and who is None) or (self.kind == "reviewed" and who == "eve"),
             "already_voted": meaning == "approved" and who in self.votes,
@@ -144,7 +144,7 @@ class Call:
     def deploy(self, version):
         self.version = version
         if self.phase == "stalled":
-            self._act()
+            (self._act if self.votes else self.retry)()
 
     def confirm(self, happened):
         self.phase, self.votes = "completed" if happened else "review", 0
@@ -154,8 +154,11 @@ class Call:
         self.phase = {"review": "expired", "confirm": "failed"}.get(self.phase, self.phase)
 
     def retry(self):
-        self.phase = "confirm" if self.unknown else "review"
-        self.needed, self.votes, self.high, self.unknown = 1, 0, False, False
+        """The call is judged anew by the deployed version, once that can take it."""
+        self.phase, self.votes = "stalled", 0
+        if self.version not in CHANGING:
+            self.phase, self.unknown = "confirm" if self.unknown else "review", False
+            self.needed, self.high = 1 if self.version == "same" else 2, self.version == "riskier"
 
     def _act(self):
         riskier = self.version == "riskier"

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, rule
@@ -115,9 +116,10 @@ class Reviews(Machine):
         for review in self.reviews.values():
             review.catch_up(self.now)
 
-    def decide(self, decision, edit=None):
+    def decide(self, decision, edit=None, id=None):
         pick = self.pick
-        id = pick(self.open * 6 + list(self.reviews))
+        self.keep_one_open()
+        id = id or pick(self.open * 4 + list(self.reviews)[-4:])
         review, who = self.reviews[id], pick([*model.GROUPS, "ana", "bob", "ana", "bob", "lea", None])
         if decision == "release":
             who = pick([review.holder or who, who])
@@ -155,10 +157,33 @@ class Reviews(Machine):
             self.decide(decision)
 
     @rule()
+    def claim(self):
+        self.decide("claim", id=(id := self.pick(self.open)))
+        self.try_near_misses()
+        self.decide(self.pick(["reject", "release", "approve"]), id=id)
+
+    @rule()
     def edit(self):
         edits = [{"amount": amount} for amount in (4, 40, 400, 900, 4, 900, 0, 5000, "all")]
         self.decide("approve", self.pick([*edits, {"order": "C"}]))
+        self.try_near_misses()
         self.decide("approve")
+
+    @rule()
+    def try_near_misses(self):
+        """Decisions against which only one rule stands. Chance alone seldom finds them."""
+        tries = [("approve", {"amount": amount}) for amount in (4, 900)]
+        tries += [(decision, None) for decision in ("approve", "reject", "claim", "release")]
+        misses = []
+        for id, who, (decision, edit) in product(self.open, model.GROUPS, tries):
+            review = self.reviews[id]
+            objections = review.objections(self.now, decision, who, review.revision, edit, self.tier_of)
+            if len(objections) == 1 and objections != {"invalid"} and who != "eve":
+                signal = {"request_id": id, "decision": decision, "params": edit, "revision": review.revision}
+                misses.append((signal | {"by": who, "groups": model.GROUPS[who]}, *objections))
+        chosen = [self.pick(misses) for _ in misses[:8]]
+        for (signal, code), receipt in zip(chosen, self.send(*(signal for signal, _ in chosen)), strict=True):
+            assert receipt.code == code, (signal, receipt)
 
     @rule()
     def resend(self):
@@ -193,7 +218,7 @@ class Reviews(Machine):
             assert (await self.client.wait(self.run_id)).status == "cancelled"
             assert (await refusal(self.client.approve(id, **vote))).code in ("already_settled", "expired")
 
-        if len(self.sent) >= 8:
+        if len(self.sent) >= 4:
             self.run(cancel((self.open or list(self.reviews))[0]))
             for id in self.open:
                 self.reviews[id].status, self.reviews[id].holder = "cancelled", None
@@ -204,6 +229,9 @@ class Reviews(Machine):
     @invariant()
     def engine_and_model_agree(self):
         self.compare()
+        self.keep_one_open()
+
+    def keep_one_open(self):
         if not self.open:
             self.run(self.client.send(self.run_id, "the same again"))
             self.advance()
@@ -221,4 +249,5 @@ class Reviews(Machine):
                 review.revision,
             )
             assert [vote.by.strip().lower() for vote in request.votes if vote.decision == "approve"] == review.votes
+            assert request.policy.quorum == max(tier.quorum for tier in review.tiers)
             assert (request.claimed_by and request.claimed_by.strip().lower()) == review.holder
