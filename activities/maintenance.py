@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from gatepost import Context, Policy, Result
 
 
-class Window(BaseModel):
+class Window(BaseModel, extra="forbid"):
     """The answer's type, from which the inbox makes its form."""
 
     day: date

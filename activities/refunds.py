@@ -14,6 +14,7 @@ Amount = Annotated[Decimal, Field(gt=0, max_digits=12, decimal_places=2)]
 
 _ORDER = re.compile(r"\b[A-Z]{1,4}-\d+\b", re.IGNORECASE)
 _DOLLARS = re.compile(r"\$\s*(\d(?:[\d,.]*\d)?\w*)")
+_UNCLEAR = re.compile(r"-\s*\$|\$\s*[\d,]*(\.\d{3}|[\d.]*\s+(\d|k\b|hundred|thousand|[mb]illion))", re.IGNORECASE)
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 
 
@@ -46,12 +47,16 @@ def only_lower(before: Any, after: Any) -> None:
 
 
 async def plan(ctx: Context[Claim]) -> Result:
-    """A model would read the complaint here. With no order or amount named, it is A-17 and $120."""
+    """A model would read the complaint here. With no digit in it, it is about A-17 and $120."""
     text = ctx.messages[-1].text if ctx.messages else ""
     orders = [ctx.state.order] if ctx.state.order else [found.upper() for found in _ORDER.findall(text)]
     amounts = [ctx.state.amount] if ctx.state.amount else [_THOUSANDS.sub("", each) for each in _DOLLARS.findall(text)]
-    if len(set(orders)) > 1 or len(set(amounts)) > 1:
-        return Result.failed("The input names several orders or amounts. Give `order` and `amount` in the state.")
+    guessing = not (ctx.state.order and ctx.state.amount) and re.search(r"\d", text)
+    if guessing and (len(set(orders)) != 1 or len(set(amounts)) != 1 or _UNCLEAR.search(text)):
+        return Result.failed(
+            'The input must name one order and one amount, as in "Refund $120 for order A-17". '
+            "Or give `order` and `amount` in the state."
+        )
     order, amount = next(iter(orders), "A-17"), next(iter(amounts), "120.00")
     return Result.propose(refund.call(order=order, amount=amount), reason=text)  # type: ignore[arg-type]
 

@@ -1,20 +1,26 @@
-"""Finds an app by its name, `module:attribute`."""
+"""Finds an app, or another object of the user's, by its name: `module:attribute`."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import TypeVar
 
 from gatepost.core.app import App
 from gatepost.core.errors import GraphError
 
 DEFAULT_APP = "workflows:app"
+T = TypeVar("T")
 
 
 def load_app(name: str) -> App:
-    """The module is looked for in the working directory first."""
+    return load(name, App, "app", "Add: app = App(graph).")
+
+
+def load(name: str, kind: type[T], usual: str, advice: str) -> T:
+    """The module is looked for in the working directory first. With no attribute named, it is the `usual` one."""
     module_name, _, attribute = (part.strip() for part in name.partition(":"))
     if not all(part.isidentifier() for part in module_name.split(".")):
-        raise GraphError(f"An app is named as module:attribute, such as {DEFAULT_APP}, not {name!r}.")
+        raise GraphError(f"Name the {usual} as module:attribute, such as workflows:{usual}, not {name!r}.")
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.insert(0, here)
     try:
@@ -23,7 +29,7 @@ def load_app(name: str) -> App:
         if not f"{module_name}.".startswith(f"{error.name}."):
             raise
         raise GraphError(f"There is no module {module_name!r} here. Go to the app's directory, or name it.") from None
-    app = getattr(module, attribute or "app", None)
-    if not isinstance(app, App):
-        raise GraphError(f"Module {module_name!r} has no App called {attribute or 'app'!r}. Add: app = App(graph).")
-    return app
+    found = getattr(module, attribute or usual, None)
+    if not isinstance(found, kind):
+        raise GraphError(f"Module {module_name!r} has no {kind.__name__} called {attribute or usual!r}. {advice}")
+    return found

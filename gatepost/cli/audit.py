@@ -71,8 +71,20 @@ def _who(event: "Event") -> str:
 
 
 def _detail(event: "Event") -> str:
-    asked = event.request.reason if event.request is not None and event.kind == "request.opened" else None
-    return ": ".join(filter(None, [event.code, event.text or asked]))
+    from gatepost.core.data import dump
+    from gatepost.core.errors import clip
+
+    request, outcome = event.request, event.outcome
+    parts = [": ".join(filter(None, [event.code, event.text])), event.attempt and f"tried: {event.attempt}"]
+    if request is not None and event.kind == "request.opened":
+        parts.append(request.reason)
+    if request is not None and event.kind == "request.voted":
+        parts.append(f"{len(request.votes)} of {request.policy.quorum}")
+    if request is not None and request.params is not None and event.kind.endswith(("opened", "edited", "approved")):
+        parts.append(clip(dump(request.params).decode(), 300))
+    if outcome and outcome.result is not None:
+        parts.append(clip(dump(outcome.result).decode(), 300))
+    return "; ".join(filter(None, parts))
 
 
 def _form(format: str | None, output: Path | None, key: Path | None, as_json: bool) -> str | None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 TABLE_ROWS = 50
 
 Target = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the id of one of its requests.")]
-NewId = Annotated[str | None, typer.Option("--run-id", "--id", metavar="ID", help="The new run's id.")]
+NewId = Annotated[str | None, typer.Option("--run-id", metavar="ID", help="The new run's id.")]
 
 
 async def start(

@@ -29,7 +29,7 @@ class Agenda:
         self.jobs[job.key] = job
         if job.stall:
             self._stalled[job.key] = job
-        if job.stage in ("step", "explain", "act") and job.retry_at is None:
+        if job.stage in ("step", "judge", "explain", "act") and job.retry_at is None:
             self.ready.append(job)
 
     def drop(self, job: Job) -> None:
@@ -49,6 +49,12 @@ class Agenda:
         self.ready.clear()
         self._stalled.clear()
         return others
+
+    def take_back_nodes(self) -> list[Task]:
+        """Make ready again all that workers have but actions, and return those tasks."""
+        tasks = [task for task, job in self.flying.items() if job.stage != "act"]
+        self.ready += map(self.flying.pop, tasks)
+        return tasks
 
     @property
     def busy(self) -> bool:

@@ -46,19 +46,29 @@ class Calls:
     def __init__(self, run: Scheduler) -> None:
         self._run = run
 
-    def propose(self, branch: Branch, propose: Propose) -> None:
-        """Start each call that has no outcome. After a retry, one whose outcome is unknown is asked about."""
+    def propose(self, branch: Branch, propose: Propose, *, stale: bool) -> None:
+        """Start each call that has no outcome. One that is reopened keeps its parameters, as they were edited."""
         earlier = dict(branch.place.settled)
-        branch.place.settled = {index: each for index, each in earlier.items() if not each.unknown}
+        branch.place.settled = {index: each for index, each in earlier.items() if not each.reopened}
         for index, call in enumerate(propose.calls):
-            job = Job(branch=branch.place.id, index=index, stage="review", call=call)
+            job = Job(branch=branch.place.id, index=index, stage="judge", call=call)
             if self._run.stopping:
                 return
-            if index not in earlier:
+            if not stale:
                 self._begin(job, explain=propose.explain)
-            elif earlier[index].unknown:
+            elif index not in earlier:
+                self._run.agenda.put(job)
+            elif earlier[index].reopened:
                 job.call = call.model_copy(update={"params": earlier[index].outcome.params})
-                self._confirm(job)
+                job.unknown = earlier[index].outcome.unknown and not call.idempotent
+                self._run.agenda.put(job)
+
+    def judged(self, job: Job, call: Proposal) -> None:
+        job.call = call.model_copy(update={"id": _call(job).id})
+        if job.unknown:
+            self._confirm(job)
+        else:
+            self._begin(job, explain=self._propose(job).explain)
 
     def task(self, job: Job, id: str) -> Task:
         run, call, branch = self._run, _call(job), self._branch(job)
@@ -66,7 +76,7 @@ class Calls:
             propose = self._propose(job)
             asked = ExplainInput(task="explain", prompt=propose.prompt, action=call.action, reason=propose.reason)
             return Task(id, EXPLAIN, asked, False, QUICK_TIMEOUT, ONCE, f"Explain {call.action}")
-        if not job.stall:
+        if not job.unsure:
             self._event("action.started", job)
         act = ActInput(
             task="act",
@@ -82,6 +92,7 @@ class Calls:
             idempotent=call.idempotent,
             request_id=job.request_id,
             execution_id=run.execution_id,
+            proposed=self._propose(job).calls[job.index or 0].params if job.stage == "judge" else None,
         )
         summary = f"Approved by {job.by}" if job.by else "Needs no approval"
         retry = IDEMPOTENT if call.idempotent else ONCE
@@ -137,12 +148,13 @@ class Calls:
         if isinstance(result, Acted) and result.how == "stall":
             if run.stopping:
                 return self._settle(job, Ending.FAILED, error=result.reason)
+            self._event("action.withheld", job, code="stalled", text=result.reason)
             return run.agenda.stall(job, result.reason or "", self._branch(job).node)
-        run.agenda.heal(job, self._branch(job).node)
         if isinstance(result, Failure):
             if result.how == "lost" and not call.idempotent:
                 return self._lost(job, result.message)
-            return self._settle(job, Ending.FAILED, error=f"{call.action} failed: {result.message}")
+            error = f"{call.action} failed: {result.message}"
+            return self._settle(job, Ending.FAILED, unknown=result.how == "lost", error=error)
         if result.how == "done":
             return self._settle(job, Ending.DONE, result=result.result, error=result.reason)
         if result.how == "reset" and not call.idempotent:
@@ -165,12 +177,12 @@ class Calls:
         elif answer["happened"]:
             self._settle(job, Ending.DONE, note=f"{deciders(request) or 'A person'} confirmed that it happened.")
         else:
-            proposed = self._propose(job).calls[job.index or 0]
-            if job.request_id is None and canonical(call.params) != canonical(proposed.params):
-                call = proposed  # a retry has the edited parameters, but not the stricter policy that came with them
             policy = call.policy or for_action(Risk.MEDIUM, None, call.fallback)
             job.call = call.model_copy(update={"policy": policy})
-            self.review(job)
+            if call.error:
+                self._settle(job, Ending.FAILED, error=call.error)
+            else:
+                self.review(job)
 
     def give_up(self, job: Job, why: str) -> None:
         """Fail a call that may have happened. A retry asks about it before anything else."""
@@ -233,12 +245,14 @@ class Calls:
             status=status,
             by=job.by,
             comment=job.comment,
+            request_id=job.request_id,
+            unknown=unknown,
             **facts,
         )
         if status in (Ending.DONE, Ending.FAILED):
             self._event(f"action.{status}", job, outcome=outcome, text=outcome.error or note)
         run.agenda.drop(job)
-        settled = Settled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome, unknown=unknown)
+        settled = Settled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome)
         run.make(settled, f"the result of action {call.action!r}")
 
     def _event(self, kind: str, job: Job, **facts: Json) -> None:

@@ -18,7 +18,7 @@ from gatepost.core.message import Message
 from gatepost.core.policy import Policy, Risk
 from gatepost.core.request import Request, has_voted
 from gatepost.core.run import Checkpoint, Run, RunStatus, RunSummary
-from gatepost.core.sending import PATIENCE, find_request, send_signal
+from gatepost.core.sending import PATIENCE, find_request, read_run, send_signal
 from gatepost.core.signals import MESSAGE, RESUME
 from gatepost.core.store import Reader, Store
 from gatepost.core.story import Story
@@ -276,7 +276,7 @@ class BaseClient:
     async def fork(
         self, run_id: str, *, step: int | None = None, new_run_id: str | None = None, by: str | None = None
     ) -> Run:
-        """Start a new run from a checkpoint, by default the last. It returns at once, and asks for approvals anew."""
+        """Start a new run from a checkpoint, or from where this one is. It returns at once, and asks anew."""
         source = names.check_label(run_id, "The run id")
         if not isinstance(step, int | None):
             raise Invalid(f"step must be a whole number, not a {type(step).__name__}.")
@@ -315,7 +315,7 @@ class BaseClient:
         return {key: plain(value, key, by_alias=key != "state") for key, value in given.items() if value is not None}
 
     async def _read(self, run_id: str) -> Reader:
-        return await self._store.read(names.check_label(run_id, "The run id"))
+        return await read_run(self._store, run_id)
 
     async def _read_for(self, request_id: str) -> Reader:
         run_id = names.run_of(request_id)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gatepost.core.data import Record, dump
 from gatepost.core.events import SETTLING, Event
@@ -20,6 +20,8 @@ UNWRITTEN_ENTRIES = 100
 ROLLOVER_BYTES = 8_000_000
 OVERDUE = 4
 """At this many times the rollover's size, new work is held back until what is running has finished."""
+LOCAL_STRETCH = timedelta(seconds=1)
+"""While a request is open, local nodes run for this long, and the next is then an ordinary activity."""
 BURSTING_BYTES = 40_000_000
 BURSTING_SIGNALS = 9_000
 """Near Temporal's own limits a rollover no longer waits for nodes, which then run again."""
@@ -65,6 +67,7 @@ class Driver(ABC):
         self._outbox: deque[Event] = deque()
         self._posting = False
         self._signals_taken = 0
+        self._woke_at = run.journal.now
         self._announced: tuple[object, ...] = ()
 
     @abstractmethod
@@ -117,7 +120,7 @@ class Driver(ABC):
                 await self._post()
             elif self._bursting() and (tasks := run.agenda.take_back_nodes()):
                 run.abandoned += tasks
-            elif not self._holding() and (task := run.take()):
+            elif not self._holding() and (task := run.take(locally=not self._keeps_people_waiting())):
                 await self._launch(task)
             elif run.journal.behind(*run.status):
                 await self._write()
@@ -125,6 +128,7 @@ class Driver(ABC):
                 return run.status[0].ended
             else:
                 await self.idle()
+                self._woke_at = self.now()
                 await self._look_behind_signal()
 
     async def _look_behind_signal(self) -> None:
@@ -229,6 +233,10 @@ class Driver(ABC):
     def _full(self, times: int) -> bool:
         most = self.run.flow.rules.rollover_events
         return self.history_events >= times * most or self.history_bytes >= times * ROLLOVER_BYTES or self._bursting()
+
+    def _keeps_people_waiting(self) -> bool:
+        """During a chain of local nodes nothing is stored, no timer fires and no signal is heard."""
+        return bool(self.run.desk.reviews) and self.now() - self._woke_at > LOCAL_STRETCH
 
     def _bursting(self) -> bool:
         return self.history_bytes >= BURSTING_BYTES or self._signals_taken >= BURSTING_SIGNALS

@@ -16,6 +16,7 @@ KINDS = {
     "run.stalled": "The deployed code lacks something that the run needs, which `text` names.",
     "run.healed": "A stalled step went on.",
     "run.listening": "A node waits for the next message.",
+    "run.stopping": "The run will end as `code` says, once the actions that workers have are over.",
     "run.completed": "The run ended well.",
     "run.rejected": "The run ended on a rejection.",
     "run.expired": "The run ended on a deadline.",
@@ -43,7 +44,7 @@ KINDS = {
     "action.done": "An action returned, or a person confirmed that it happened.",
     "action.failed": "An action raised, or could not be reviewed or confirmed.",
     "action.unknown": "An action's worker was lost, so it may or may not have happened.",
-    "action.withheld": "An approved action did not run, and needs a new approval.",
+    "action.withheld": "An action did not run. It needs a new approval, unless `code` is `stalled`.",
     "trail.missing": "Temporal no longer holds the events up to this one.",
 }
 

@@ -88,7 +88,7 @@ class Flow:
         place, self.rules = branch.place, stepped.rules or self.rules
         self._change(branch, stepped.changes)
         if stepped.said or stepped.text is not None:
-            self.text = stepped.changes.messages[-1].text if stepped.said else stepped.text
+            self.text = stepped.changes.messages[-1].text if stepped.said else stepped.text or None
         if isinstance(place.next, Go):
             self.step += 1
             place.steps += 1
@@ -130,11 +130,7 @@ class Flow:
                 outcomes = () if isinstance(place.next, Propose) else branch.frame.outcomes
                 branch.frame = branch.frame.showing(branch.frame.item, outcomes, place.prior_error)
             place.reply = None
-            place.settled = {
-                index: each.model_copy(update={"reopened": each.unknown})
-                for index, each in place.settled.items()
-                if each.unknown or each.outcome.status is Ending.DONE
-            }
+            place.settled = _reopened(place.settled, ended=failing)
         for branch in self.branches.values():
             for each in (branch, *branch.resting):
                 each.place.steps = 0
@@ -225,6 +221,8 @@ class Flow:
         if isinstance(next, Go):
             self._counter += 1
             place.target, place.entry = next.to, self._counter
+        elif isinstance(next, Ask | Listen):
+            place.target = next.to or place.target
         self._reweigh(branch)
         if isinstance(next, Split):
             place.started, branch.aborted = 0, False
@@ -301,6 +299,16 @@ class Flow:
         outcomes = tuple(outcome for member in members for outcome in member.frame.outcomes)
         error = next((member.frame.error for member in members if member.frame.error), None)
         return members, changes, owner.frame.showing(owner.frame.item, outcomes, error)
+
+
+def _reopened(settled: dict[int, Settled], *, ended: bool) -> dict[int, Settled]:
+    """A call that is done stands, and so does a rejection, unless it is what ended the branch."""
+    failed = any(each.outcome.status is Ending.FAILED for each in settled.values())
+    stand = [Ending.DONE] if ended and not failed else [Ending.DONE, Ending.REJECTED]
+    return {
+        index: each.model_copy(update={"reopened": each.reopened or each.outcome.status not in stand})
+        for index, each in settled.items()
+    }
 
 
 def _show_error(branch: Branch, error: str | None) -> None:

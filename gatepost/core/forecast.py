@@ -40,7 +40,7 @@ def _of_branch(blueprint: Blueprint, story: Story, branch: Branch) -> Iterator[s
     if isinstance(next := branch.place.next, Propose):
         requests = [each for each in story.requests.values() if each.node == branch.node]
         for index, call in enumerate(next.calls):
-            if index not in branch.place.settled:
+            if index not in branch.place.settled or branch.place.settled[index].reopened:
                 yield from _of_call(blueprint, call, requests)
 
 

@@ -38,16 +38,12 @@ class Ended(Record):
 
 
 class Settled(Record):
-    """A call has its outcome. With `unknown`, nobody could say whether it happened.
-
-    A retry or a fork asks about such a call again, and until then marks it `reopened`.
-    """
+    """A call has its outcome. A retry or a fork marks it `reopened` until it has a new one."""
 
     move: Literal["settled"]
     branch: int = 0
     index: int = 0
     outcome: Outcome
-    unknown: bool = False
     reopened: bool = False
 
 

@@ -33,11 +33,12 @@ class Nodes:
     def __init__(self, run: Scheduler) -> None:
         self._run = run
 
-    def task(self, job: Job, id: str) -> Task:
+    def task(self, job: Job, id: str, *, locally: bool) -> Task:
         run = self._run
         branch = run.flow.branches[job.branch]
         next, frame, reply = branch.place.next, branch.frame, branch.place.reply
-        local = not isinstance(next, Go) or (next.to.local and not job.tried_locally)
+        to = job.target or (next.to if isinstance(next, Go) else None)
+        local = to is None or (locally and to.local and not job.tried_locally)
         inline = not local and frame.size + frame.extra_size <= INLINE_BYTES
         step = StepInput(
             task="step",
@@ -54,12 +55,12 @@ class Nodes:
         )
         if isinstance(next, Route):
             return Task(id, ROUTE, step, True, QUICK_TIMEOUT, Retry(), f"After {next.node}: {next.ending}", frame)
-        assert isinstance(next, Go)
+        assert to
         # A local node gets one local attempt: waiting out a backoff there would hold up the whole run.
-        retry = next.to.retry
+        retry = to.retry
         if local or (job.tried_locally and retry.attempts):
             retry = retry.model_copy(update={"attempts": 1 if local else retry.attempts - 1})
-        timeout = next.to.timeout or (QUICK_TIMEOUT if next.to.local else NODE_TIMEOUT)
+        timeout = to.timeout or (QUICK_TIMEOUT if to.local else NODE_TIMEOUT)
         summary = f"Step {run.flow.step + 1}" + (f", with the reply of {reply.by or 'a person'}" if reply else "")
         return Task(id, branch.node, step, local, timeout, retry, summary, frame)
 
@@ -114,7 +115,8 @@ class Nodes:
         branch = run.flow.branches[job.branch]
         next = branch.place.next
         fatal = failure.how == "fatal" or not isinstance(next, Go)
-        if isinstance(next, Go) and task.local and not (fatal or failure.final) and next.to.retry.attempts != 1:
+        retried = isinstance(next, Go) and (job.target or next.to).retry.attempts != 1
+        if retried and task.local and not (fatal or failure.final):
             job.tried_locally = True
             return run.agenda.put(job)
         error = f"Node {branch.node!r} failed: {failure.message}"

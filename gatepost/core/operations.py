@@ -83,12 +83,14 @@ async def fork(store: Store, run_id: str, step: int | None, new_id: str | None, 
     latest = (await store.read(run_id)).story
     if latest.graph == names.APPROVAL or not latest.begun:
         raise WrongStatus(f"Run {run_id} has no checkpoint to fork from.")
-    step = latest.flow.step if step is None else step
-    flow = await _flow_at(store, latest, step)
+    # The last checkpoint was taken before its node's calls were settled, and would run them again.
+    flow = _rewound(latest.flow) if step is None else await _flow_at(store, latest, step)
+    point = b"%d" % step if step is not None else b"after %d" % flow.step
     new_id, asker = _run_id(latest.graph, new_id), _sender(sender)
     origin = Origin(
         sender=latest.origin.sender if asker.by is None else asker,
-        fingerprint=digest(b"fork", run_id.encode(), b"%d" % step),
+        earlier=tuple(dict.fromkeys(filter(None, [*latest.origin.earlier, asker.by and latest.origin.sender.by]))),
+        fingerprint=digest(b"fork", run_id.encode(), point),
         token=uuid4().hex[:12],
         started_at=latest.origin.started_at,
     )

@@ -21,7 +21,10 @@ class Ending(StrEnum):
 
 
 class Outcome(Record):
-    """What became of one proposed call. `params` are those that were approved, edits included."""
+    """What became of one proposed call. `params` are those that were approved, edits included.
+
+    `unknown` marks a failed call that may have taken effect. `request_id` names its review, which has the votes.
+    """
 
     id: str
     action: str
@@ -31,6 +34,8 @@ class Outcome(Record):
     error: str | None = None
     by: str | None = None
     comment: str | None = None
+    request_id: str | None = None
+    unknown: bool = False
 
 
 class Declined(Invalid):

@@ -9,7 +9,7 @@ from gatepost.core.action import Action
 from gatepost.core.calling import call
 from gatepost.core.data import Json, canonical
 from gatepost.core.errors import Invalid, clip, describe, field_errors
-from gatepost.core.policy import Policy, amended, for_action, inherit
+from gatepost.core.policy import Policy, amended, for_action, inherit, tighten
 from gatepost.core.steps import Proposal
 from gatepost.core.tasks import Checked
 
@@ -35,6 +35,15 @@ async def propose(action: Action[..., Any], params: Json, app_policy: Policy | N
         idempotent=action.idempotent,
         error=error,
     )
+
+
+async def afresh(action: Action[..., Any], proposed: Json, params: Json, app_policy: Policy | None) -> Proposal | None:
+    """A call that a retry or a fork took over. An edit that it had still cannot loosen its policy."""
+    if proposed is None:
+        return None
+    first, now = await propose(action, proposed, app_policy), await propose(action, params, app_policy)
+    policy = tighten(first.policy, now.policy)[0] if first.policy else now.policy
+    return now.model_copy(update={"policy": policy, "form": first.form or now.form, "error": first.error or now.error})
 
 
 async def edit(action: Action[..., Any], params: Json, changes: Json, app_policy: Policy | None) -> Checked:

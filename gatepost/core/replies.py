@@ -28,3 +28,8 @@ def read_verdict(text: str) -> Literal["approve", "reject"] | None:
         return "reject" if words.rstrip(". ") in REJECTIONS else None
     words = words.rstrip(".! ")
     return "approve" if words in APPROVALS else "reject" if words in REJECTIONS else None
+
+
+def is_vote(text: str) -> bool:
+    """Whether the text approves or rejects in so many words, and is not just a yes or a no."""
+    return read_verdict(text) is not None and fold(text).rstrip(".! ") not in ("yes", "y", "no", "n")

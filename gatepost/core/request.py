@@ -68,11 +68,15 @@ class NoTruthValue(GatepostError, TypeError):
 
 
 class Vote(Record):
+    """The vote that settles a question also has the reply: its `text`, and its `data` as the form took it."""
+
     by: str | None = None
     decision: Literal["approve", "reject", "answer"]
     time: datetime
     revision: int = 1
     comment: str | None = None
+    text: str | None = None
+    data: Json = None
 
 
 class Request(Record):
@@ -80,6 +84,7 @@ class Request(Record):
 
     `form` is the JSON Schema of a typed answer, or of an action's editable parameters. A voter must be among
     `policy.reviewers` and among each list of `also_among`, which an edit that changed the policy leaves behind.
+    `also_started_by` are those who started the runs that this one was forked from, and count as its starters.
     """
 
     id: str
@@ -98,6 +103,7 @@ class Request(Record):
     policy: Policy = Policy()
     also_among: list[list[str]] = []
     started_by: str | None = None
+    also_started_by: list[str] = []
     opened_at: datetime
     deadline: datetime | None = None
     escalated: bool = False
@@ -133,7 +139,9 @@ def is_reviewer(request: Request, by: str | None, groups: Iterable[str]) -> bool
 
 def is_own(request: Request, by: str | None) -> bool:
     """Whether this person asked for the action, and so may not approve it."""
-    return request.action is not None and not request.policy.self_approval and names.same(request.started_by, by)
+    starters = [request.started_by, *request.also_started_by]
+    barred = request.action is not None and not request.policy.self_approval
+    return barred and any(names.same(starter, by) for starter in starters)
 
 
 def has_voted(request: Request, by: str | None) -> bool:

@@ -105,7 +105,7 @@ class Review(BaseModel):
             raise Refusal(
                 Code.STALE,
                 f"The decision is for revision {decision.revision}, but the request is at revision "
-                f"{self.request.revision}. Look at it again, and name the revision that you see.",
+                f"{self.request.revision}. Look at it again, and approve or reject the revision that you see.",
             )
         if checked.errors:
             what = "answer" if self.request.action is None else "edit"
@@ -113,7 +113,7 @@ class Review(BaseModel):
         edited = self._edited(decision, checked.edit, now) if checked.edit else None
         if verdict == "approve" and edited is None and has_voted(self.request, decision.by):
             raise Refusal(Code.ALREADY_VOTED, f"{decision.by} has approved already. It takes someone else.")
-        return self._vote(decision, verdict, edited, now)
+        return self._vote(decision, verdict, checked.data, edited, now)
 
     def _verdict(self, decision: Decision, checked: Checked) -> Verdict:
         request = self.request
@@ -129,7 +129,9 @@ class Review(BaseModel):
             raise Refusal(Code.INVALID, 'This request takes only "approve" or "reject", and the reply is neither.')
         return verdict or "answer"
 
-    def _vote(self, decision: Decision, verdict: Verdict, edited: Request | None, now: datetime) -> list[Change]:
+    def _vote(
+        self, decision: Decision, verdict: Verdict, data: Json, edited: Request | None, now: datetime
+    ) -> list[Change]:
         changes = []
         if self.request.status is RequestStatus.PENDING:
             changes.append(self._move(Trigger.START_REVIEW, "review_started"))
@@ -140,14 +142,16 @@ class Review(BaseModel):
                 self.escalate_at = edited.opened_at + edited.policy.escalate_after
         request = self.request
         vote = Vote(by=decision.by, decision=verdict, time=now, revision=request.revision, comment=decision.comment)
-        votes = [*request.votes, vote]
         trigger, kind = {
             "reject": (Trigger.REJECT, "rejected"),
             "answer": (Trigger.ANSWER, "answered"),
             "approve": (Trigger.APPROVE, "approved"),
         }[verdict]
-        if verdict == "approve" and len(votes) < (request.policy.quorum or 1):
+        if verdict == "approve" and len(request.votes) + 1 < (request.policy.quorum or 1):
             trigger, kind = Trigger.VOTE, "voted"
+        elif request.action is None:
+            vote = vote.model_copy(update={"text": decision.said, "data": data})
+        votes = [*request.votes, vote]
         # A claimant who has voted is done, and must not keep the rest of the quorum out.
         return [*changes, self._move(trigger, kind, votes=votes, claimed_by=None, claimed_until=None)]
 
@@ -207,7 +211,8 @@ class Review(BaseModel):
         if decision.by is None:
             raise Refusal(Code.NOT_ELIGIBLE, "This request needs to know who decides. Send a `by`.")
         lists = " and also ".join(", ".join(each) for each in [request.policy.reviewers, *request.also_among] if each)
-        raise Refusal(Code.NOT_ELIGIBLE, f"{prefix}{decision.by} is not among the reviewers: {lists[:500]}.")
+        sent = f" The groups given were {str(list(decision.groups))[:300]}." if decision.groups else ""
+        raise Refusal(Code.NOT_ELIGIBLE, f"{prefix}{decision.by} is not among the reviewers: {lists[:500]}.{sent}")
 
     def _require_not_own(self, request: Request, decision: Decision) -> None:
         if is_own(request, decision.by):

@@ -17,6 +17,7 @@ from gatepost.core.action import Action
 from gatepost.core.app import App
 from gatepost.core.blueprint import Blueprint
 from gatepost.core.calling import call
+from gatepost.core.calls import HAPPENED
 from gatepost.core.changes import Changes
 from gatepost.core.context import Context
 from gatepost.core.data import Json, check_size, dump, plain
@@ -25,7 +26,7 @@ from gatepost.core.frame import Frame
 from gatepost.core.log import log
 from gatepost.core.nodes import rules_digest
 from gatepost.core.policy import APPROVALS, check_feasible, for_action
-from gatepost.core.replies import read_verdict
+from gatepost.core.replies import is_vote, read_verdict
 from gatepost.core.signals import Sender
 from gatepost.core.start import Allow, Start, fingerprint, read_start
 from gatepost.core.stepping import Fatal, Step
@@ -162,17 +163,24 @@ class Runner:
                 how="stall",
                 reason=f"The deployed action {task.action!r} does not take what was approved: {error}",
             )
+        try:
+            args = [await self._action_context(task, frames)] if action.takes_context else []
+        except Invalid as error:
+            return Acted(how="stall", reason=f"Action {task.action!r} cannot run. {error}")
+        if task.probe:
+            return Acted(how="ready", call=await proposals.afresh(action, task.proposed, task.params, self.app.policy))
         now = await proposals.propose(action, task.params, self.app.policy)
         if why := _no_longer_holds(task, now):
             return Acted(how="again", reason=why, call=now)
-        args = [await self._action_context(task, frames)] if action.takes_context else []
         log().info("action started")
         return _acted(await call(action.fn, *args, **dict(values)), task.action)
 
     async def _action_context(self, task: ActInput, frames: Frames) -> Context[Any]:
         node = self.app.blueprints[task.graph].nodes.get(task.node)
-        model = node.models[0] if node else None
-        return Context(await _frame(task, frames), model, run_id=task.run_id, key=task.key, deps=self.deps)
+        model, frame = node.models[0] if node else None, await _frame(task, frames)
+        if model:
+            state.typed(model, frame.state)
+        return Context(frame, model, run_id=task.run_id, key=task.key, deps=self.deps)
 
     async def _explain(self, task: ExplainInput) -> Explained:
         text = await call(self.app.explain, task.prompt, task.action, task.reason) if self.app.explain else task.reason
@@ -188,6 +196,9 @@ class Runner:
         verdict = read_verdict(decision.said or "")
         if request.action is not None and decision.params is not None:
             checked = await self._edit(task, decision.params)
+        elif request.form == HAPPENED and decision.data is None and is_vote(decision.said or ""):
+            # Whoever says "approve" may mean "run it", which is not "it happened".
+            checked = Checked(errors={"happened": "say yes or no"} if verdict == "approve" else {})
         elif request.action is None and request.form is not None:
             text = None if decision.decision == "reject" else decision.said
             if decision.decision != "reject" or decision.data is not None:

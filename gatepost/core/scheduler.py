@@ -17,6 +17,7 @@ from gatepost.core.intake import Intake
 from gatepost.core.journal import Journal, Page
 from gatepost.core.moves import Buffered, Ended, Heard, Replied, Settled, Took
 from gatepost.core.nodes import Nodes
+from gatepost.core.probes import probe, probed
 from gatepost.core.request import Request, title
 from gatepost.core.review import Review
 from gatepost.core.run import RunStatus
@@ -25,7 +26,9 @@ from gatepost.core.snapshot import Job, Snapshot
 from gatepost.core.steps import ENGINE, Ask, Go, Listen, Propose, Retry, Route, Rules, Stepped, Stop
 from gatepost.core.tasks import (
     BEGIN,
+    PROBE,
     QUICK_TIMEOUT,
+    ROUTE,
     Acted,
     BeginInput,
     Begun,
@@ -66,7 +69,7 @@ class Scheduler:
         self.abandoned: list[Task] = []
         self.decided: Request | None = None
         self.code: str | None = None
-        self._nodes, self._calls = Nodes(self), Calls(self)
+        self._nodes, self.calls = Nodes(self), Calls(self)
         if snapshot:
             self.journal.written = (snapshot.status, snapshot.error)
         self._random, self._resumed, self._tasks = random, snapshot, 0
@@ -127,12 +130,14 @@ class Scheduler:
         self.journal.move(Took(move="began", task=task.id, token=self.origin.token))
         return self._dispatch(self.flow.took(self.flow.root, result.first))
 
-    def take(self) -> Task | None:
-        """The next task to start. Its result goes to `finish`."""
+    def take(self, *, locally: bool) -> Task | None:
+        """The next task to start. Its result goes to `finish`. Without `locally`, a local node is not run so."""
         if not self.agenda.ready or len(self.agenda.flying) >= limits.TASKS_AT_ONCE:
             return None
-        job = self.agenda.ready.popleft()
-        task = (self._calls if job.call else self._nodes).task(job, self.task_id())
+        job, id = self.agenda.ready.popleft(), self.task_id()
+        task = self.calls.task(job, id) if job.call else self._nodes.task(job, id, locally=locally)
+        if job.unsure and task.name != ROUTE:
+            task = probe(task)
         self.agenda.flying[task] = job
         return task
 
@@ -140,13 +145,18 @@ class Scheduler:
         job = self.agenda.flying.pop(task, None)
         if job is None:
             return
-        if job.stage == "step" and isinstance(result, Stepped | Failure):
+        if task.name == PROBE:
+            probed(self, job, result)
+        elif job.stage == "step" and isinstance(result, Stepped | Failure):
             self._nodes.stepped(job, task, result)
         elif job.stage == "explain" and isinstance(result, Explained | Failure):
-            self._calls.explained(job, result)
+            self.calls.explained(job, result)
         elif isinstance(result, Acted | Failure):
-            self._calls.acted(job, result)
+            self.calls.acted(job, result)
         self._wind_up()
+
+    def out_of_time(self, now: datetime) -> bool:
+        return self.origin.deadline is not None and self.origin.deadline <= now
 
     def due(self) -> tuple[datetime, str] | None:
         """When `tick` next has something to do, and what."""
@@ -181,10 +191,10 @@ class Scheduler:
             if job.stage == "ask":
                 self._nodes.ask(job)
             elif job.stage != "act":
-                self._calls.ask_again(job)
+                self.calls.ask_again(job)
             elif job.approvals and job.key not in flying:
                 self.agenda.recall(job)
-                self._calls.withhold(job, "The run was reset.")
+                self.calls.withhold(job, "The run was reset.")
 
     def stop(
         self,
@@ -197,10 +207,14 @@ class Scheduler:
         """End the run: start nothing new, cancel what is open, and wait only for actions that have started."""
         if self._end is None:
             self._end, self.code = (status, error, sender), code
-            for job in [job for job in self.agenda.jobs.values() if job.stage == "confirm"]:
-                self._calls.give_up(job, "the run ended before anyone said.")
+            for job in [job for job in self.agenda.jobs.values() if job.in_doubt]:
+                self.calls.give_up(job, "the run ended before anyone said.")
+            for job in [job for job in self.agenda.ready if job.stage == "act" and not job.stall]:
+                self.calls.withhold(job, "The run ended first.")
             self.abandoned += self.agenda.keep_actions_only()
             self.desk.cancel_all(f"The run ended: {status}.")
+            if self.agenda.flying:
+                self.journal.event("run.stopping", sender, text=error, code=status)
             self._wind_up()
 
     def task_id(self) -> str:
@@ -217,6 +231,7 @@ class Scheduler:
             graph=self.graph,
             node=self.flow.branches[job.branch].node or None,
             started_by=self.origin.sender.by,
+            also_started_by=list(self.origin.earlier),
             opened_at=self.journal.now,
             **shown,
         )
@@ -274,11 +289,11 @@ class Scheduler:
             )
             self.stop(RunStatus.FAILED, error, code="step_limit")
         elif isinstance(next, Go | Route):
-            self.agenda.put(Job(branch=id, stage="step"))
+            self.agenda.put(Job(branch=id, stage="step", stale=self._resumed is not None and isinstance(next, Go)))
         elif isinstance(next, Ask):
             self._nodes.ask(Job(branch=id, stage="ask"))
         elif isinstance(next, Propose):
-            self._calls.propose(branch, next)
+            self.calls.propose(branch, next, stale=self._resumed is not None)
         elif isinstance(next, Listen):
             self.agenda.put(Job(branch=id, stage="listen"))
             self.journal.event("run.listening", node=branch.node)
@@ -295,9 +310,9 @@ class Scheduler:
         elif job.stage == "ask":
             self._nodes.answered(job, request, decision, checked)
         elif job.stage == "confirm":
-            self._calls.confirmed(job, request, checked.data)
+            self.calls.confirmed(job, request, checked.data)
         else:
-            self._calls.reviewed(job, request)
+            self.calls.reviewed(job, request)
 
     def _wind_up(self) -> None:
         if self._end and not self._over and not self.agenda.flying:

@@ -40,6 +40,15 @@ async def send_signal(store: Store, run_id: str, name: str, fields: dict[str, Js
     return reader, receipt
 
 
+async def read_run(store: Store, run_id: str) -> Reader:
+    try:
+        return await store.read(names.check_label(run_id, "The run id"))
+    except NotFound as error:
+        if owner := run_id.rpartition("~")[0]:
+            raise NotFound(f"{error} If that is a request's id, its run is {owner!r}.") from None
+        raise
+
+
 async def find_request(store: Store, story: Story, request_id: str) -> Request:
     if request_id in story.requests:
         return story.requests[request_id]
@@ -51,13 +60,11 @@ async def find_request(store: Store, story: Story, request_id: str) -> Request:
 
 async def _read(store: Store, run_id: str, signal: Signal) -> Reader:
     try:
-        return await store.read(names.check_label(run_id, "The run id"))
+        return await read_run(store, run_id)
     except NotFound as error:
         if isinstance(signal, Decision) and signal.decision and signal.request_id:
             refusal = Refusal(Code.UNKNOWN_REQUEST, f"There is no request {signal.request_id!r}. {error}")
             raise Refused(refusal.receipt(signal, request_id=signal.request_id)) from None
-        if "~" in run_id:
-            raise NotFound(f"{error} If that is a request's id, give it as request_id=, beside its run's.") from None
         raise
 
 

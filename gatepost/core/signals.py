@@ -165,7 +165,9 @@ def read_signal(name: str, args: Sequence[bytes]) -> Signal:
         if not isinstance(value, str | dict):
             raise Invalid(f"The {name} signal takes a string or a map, not {clip(repr(value), 60)}.")
         model = Decision if name == RESUME else Sent
-        return model.model_validate({"text": value} if isinstance(value, str) else value)
+        # Other languages send null for a field that is not set.
+        fields = {"text": value} if isinstance(value, str) else value
+        return model.model_validate({key: each for key, each in fields.items() if each is not None})
     except ValidationError as error:
         errors = field_errors(error)
         reason = f"The {name} signal is not valid: {spell(errors)}"

@@ -13,19 +13,21 @@ from gatepost.core.flow import Position
 from gatepost.core.message import Message
 from gatepost.core.run import RunStatus
 from gatepost.core.signals import Sender
-from gatepost.core.steps import Proposal
+from gatepost.core.steps import Proposal, Target
 from gatepost.core.tasks import Origin
 
 
 class Job(BaseModel):
     """What a branch, or call number `index` of it, is busy with.
 
-    `request_id`, `approvals`, `by` and `comment` describe the approval that the call holds.
+    `request_id`, `approvals`, `by` and `comment` describe the approval that the call holds. After a retry or a
+    fork, a step is `stale` until it has its `target` from the deployed code, and a call is at `judge` until it has
+    its policy; `unknown` says that the call may have happened already.
     """
 
     branch: int
     index: int | None = None
-    stage: Literal["step", "ask", "listen", "explain", "review", "act", "confirm"]
+    stage: Literal["step", "ask", "listen", "judge", "explain", "review", "act", "confirm"]
     call: Proposal | None = None
     explanation: str | None = None
     request_id: str | None = None
@@ -33,6 +35,9 @@ class Job(BaseModel):
     by: str | None = None
     comment: str | None = None
     tried_locally: bool = False
+    stale: bool = False
+    target: Target | None = None
+    unknown: bool = False
     stall: str | None = None
     stalls: int = 0
     retry_at: datetime | None = None
@@ -40,6 +45,16 @@ class Job(BaseModel):
     @property
     def key(self) -> str:
         return f"{self.branch}.{self.index}"
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether nobody has said yet if the call happened."""
+        return self.stage == "confirm" or (self.stage == "judge" and self.unknown)
+
+    @property
+    def unsure(self) -> bool:
+        """Whether the deployed code must be asked first."""
+        return bool(self.stall) or self.stale or self.stage == "judge"
 
 
 class Snapshot(Record):

@@ -23,7 +23,7 @@ from gatepost.core.policy import Policy, amended, check_feasible, inherit
 from gatepost.core.replies import read_verdict
 from gatepost.core.result import Result
 from gatepost.core.routing import Router
-from gatepost.core.steps import Ask, Listen, Next, Propose, Route, Rules, Stepped, Stop, stall
+from gatepost.core.steps import Ask, Go, Listen, Next, Propose, Route, Rules, Stepped, Stop, Target, stall
 from gatepost.core.tasks import StepInput
 
 PROMPT_LENGTH = 2_000
@@ -58,6 +58,8 @@ class Step:
             filled = [write for model in models for write in state.defaults(state.typed(model, bag), bag)]
         except Invalid as error:
             return Stepped(next=stall(f"Node {task.node!r} cannot run. {error}"))
+        if task.probe:
+            return Stepped(next=Go(do="go", to=self._target))
         # Defaults are fixed before the node sees them: a factory would give another value each time.
         self.frame = self.frame.changed(Changes(state=tuple(filled)), None)
         result = None if task.route or node is None else await self._call(node)
@@ -99,12 +101,15 @@ class Step:
         ending = Ending(result.kind)
         error = clip(text or "The node gave no reason.", 2000) if ending is Ending.FAILED else None
         after = after.showing(after.item, after.outcomes, error or after.error)
+        next = await self._router(after).after(self.task.node, ending)
+        # A run that ends on a rejection with no reason must not pass off an earlier node's text as one.
+        reasoned = ending is Ending.REJECTED and (text or isinstance(next, Stop))
         return Stepped(
-            next=await self._router(after).after(self.task.node, ending),
+            next=next,
             changes=changes,
             ending=ending,
             said=said,
-            text=clip(text, limits.COMMENT_LENGTH) if text and ending is Ending.REJECTED else None,
+            text=clip(text or "", limits.COMMENT_LENGTH) if reasoned else None,
             error=error,
         )
 
@@ -120,7 +125,7 @@ class Step:
 
     async def _pause(self, node: Node, result: Result, reason: str, after: Frame) -> Next:
         if result.kind == "listen":
-            return Listen(do="listen")
+            return Listen(do="listen", to=self._target)
         if result.kind == "interrupted":
             return self._ask(result, reason)
         if not 0 < len(result.calls) <= limits.CALLS_PER_STEP:
@@ -159,9 +164,14 @@ class Step:
             form=form,
             model=model,
             policy=policy,
+            to=self._target,
         )
         check_size(len(dump(ask)) + 2 * len(reason.encode()), limits.REQUEST_BYTES, "Its question, as it is stored,")
         return ask
+
+    @property
+    def _target(self) -> Target:
+        return self.blueprint.target(self.task.node)
 
     def _router(self, frame: Frame) -> Router:
         return Router(self.blueprint, self.task.forks, frame.state, lambda model: self._context(frame, model))

@@ -111,7 +111,10 @@ class Route(Record):
 
 
 class Ask(Record):
-    """`model` names the class of a typed answer, so that its own validators run while it is deployed."""
+    """`model` names the class of a typed answer, so that its own validators run while it is deployed.
+
+    `to`, here and in `Listen`, is how the node runs again.
+    """
 
     do: Literal["ask"]
     reason: str
@@ -119,6 +122,7 @@ class Ask(Record):
     form: dict[str, Json] | None = None
     model: str | None = None
     policy: Policy = Policy()
+    to: Target | None = None
 
 
 class Propose(Record):
@@ -131,6 +135,7 @@ class Propose(Record):
 
 class Listen(Record):
     do: Literal["listen"]
+    to: Target | None = None
 
 
 class Stall(Record):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from gatepost.core.branch import Branch
-from gatepost.core.data import clone
+from gatepost.core.data import Json, clone
 from gatepost.core.desk import Closed, Files
 from gatepost.core.errors import Invalid
 from gatepost.core.events import Event
@@ -196,9 +197,22 @@ class Story:
         for open in list(self.open.values()):
             [(kind, request)] = Review(request=open, job="").cancel()
             journal.event(kind, request=request, request_id=request.id, node=request.node, action=request.action)
+        for started in self._unfinished():
+            about: Json = {"node": started.node, "action": started.action, "request_id": started.request_id}
+            journal.event("action.unknown", text="The run was ended while a worker had the action.", **about)
+        if unjudged := len(self._signals) - self._judged:
+            error = f"{error} ({unjudged} signal(s) had not been judged.)"
         journal.event(f"run.{status}", text=error)
         while journal:
             self.read(journal.page(status, error), {}, time)
+
+    def _unfinished(self) -> list[Event]:
+        """The starts of the actions that have not reported."""
+        started: defaultdict[tuple[str | None, ...], list[Event]] = defaultdict(list)
+        for event in (event for event in self.events if event.kind.startswith("action.")):
+            same = started[event.node, event.action, event.request_id]
+            same[:] = [*same, event] if event.kind == "action.started" else same[1:]
+        return [event for same in started.values() for event in same]
 
     def _restore(self, snapshot: Snapshot) -> None:
         self.origin = snapshot.origin_at(self.origin.started_at)

@@ -39,7 +39,7 @@ class BeginInput(Record):
 class Origin(Record):
     """What is fixed when a run starts. `token` is random, and part of every `ctx.key`.
 
-    `earlier` are those who started the runs that it was forked from. `watched` alone is set later, once the run has a hook.
+    `earlier` are those who started the runs that it was forked from. `watched` alone is set later, with a hook.
     """
 
     sender: Sender = Sender()
@@ -91,7 +91,10 @@ class StepInput(InContext):
 
 
 class ActInput(InContext):
-    """`approvals` is the quorum that was met, in the Temporal execution that `execution_id` names."""
+    """`approvals` is the quorum that was met, in the Temporal execution that `execution_id` names.
+
+    With `proposed`, the parameters before any edit, a probe also judges the call afresh.
+    """
 
     task: Literal["act"]
     node: str
@@ -102,6 +105,7 @@ class ActInput(InContext):
     idempotent: bool = False
     request_id: str | None = None
     execution_id: str
+    proposed: Json = None
 
 
 class Acted(Record):

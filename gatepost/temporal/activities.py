@@ -10,6 +10,8 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from temporalio import activity
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, TimeoutError, TimeoutType
 from temporalio.service import RPCError, RPCStatusCode
@@ -21,11 +23,12 @@ from gatepost.core.errors import clip
 from gatepost.core.frame import Frame
 from gatepost.core.runner import Runner, failure_of
 from gatepost.core.story import Story
-from gatepost.core.tasks import INPUTS, ActInput, Checked, CheckInput, Failure, Results, Task, TaskInput
+from gatepost.core.tasks import INPUTS, Acted, ActInput, Checked, CheckInput, Failure, Results, Task, TaskInput
 from gatepost.temporal.history import RECORD, Follower
 from gatepost.temporal.metrics import timing
 from gatepost.temporal.payloads import unwrap, wrap
 from gatepost.temporal.store import TemporalStore
+from gatepost.temporal.visibility import STOPPING
 
 POST = "gatepost.post"
 RECALL = "gatepost.recall"
@@ -86,8 +89,9 @@ class Activities:
                 beating.cancel()
 
     async def _do(self, task: TaskInput, execution_id: str) -> Results:
-        if isinstance(task, ActInput) and not task.idempotent:
-            await _confirm_still_ours()
+        first_try = isinstance(task, ActInput) and not task.probe and activity.info().attempt == 1
+        if first_try and not await _may_start():
+            return Acted(how="again", reason="The run was ending by the time a worker took the action up.")
         with timing(task):
             result = await self._runner.run(task, self._frame, execution_id)
         if isinstance(task, CheckInput) and isinstance(result, Checked) and (index := task.signal) is not None:
@@ -126,23 +130,28 @@ class Activities:
         )
 
 
-async def _confirm_still_ours() -> None:
-    """A task can reach a worker long after the server gave it up, and a person said that it had not happened.
+async def _may_start() -> bool:
+    """A task can reach a worker long after its run was cancelled, or after the server gave it up and a person said
+    that it had not happened.
 
-    So an action that must not run twice starts only just after the server has accepted a heartbeat for it.
+    So an action starts only just after the server has shown its run going on, and accepted a heartbeat for it.
     """
-    handle = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+    client, info = activity.client(), activity.info()
+    execution = WorkflowExecution(workflow_id=info.workflow_id or "", run_id=info.workflow_run_id or "")
+    request = DescribeWorkflowExecutionRequest(namespace=client.namespace, execution=execution)
     while True:
         asked = monotonic()
         try:
-            await handle.heartbeat(rpc_timeout=FRESH)
+            run = await client.workflow_service.describe_workflow_execution(request, timeout=FRESH)
+            await client.get_async_activity_handle(task_token=info.task_token).heartbeat(rpc_timeout=FRESH)
         except RPCError as error:
             if error.status is RPCStatusCode.NOT_FOUND:
                 raise RuntimeError("Temporal has given this attempt up, so the action was not run.") from None
             await asyncio.sleep(0.2)
         else:
             if monotonic() - asked < FRESH.total_seconds():
-                return
+                memo = run.workflow_execution_info.memo.fields
+                return not (run.workflow_extended_info.cancel_requested or STOPPING in memo)
 
 
 async def _beat() -> None:

@@ -13,6 +13,7 @@ from temporalio.service import PayloadLimitsConfig, RetryConfig
 from gatepost.core import names
 from gatepost.core.client import BaseClient
 from gatepost.core.errors import Invalid, Unavailable, clip
+from gatepost.loading import load
 from gatepost.temporal.settings import DEFAULT_ADDRESS, Settings, temporal_options
 from gatepost.temporal.storage import open_store
 from gatepost.temporal.store import TemporalStore
@@ -52,8 +53,12 @@ class Client(BaseClient):
             **options,
         }
         options["target_host"] = address = address or options.get("target_host") or DEFAULT_ADDRESS
+        settings = Settings.load()
+        if "data_converter" not in options and settings.data_converter:
+            advice = "GATEPOST_DATA_CONVERTER must name one."
+            options["data_converter"] = load(settings.data_converter, DataConverter, "converter", advice)
         converter = options.get("data_converter", DataConverter.default)
-        if converter.external_storage is None and (store := Settings.load().payload_store):
+        if converter.external_storage is None and (store := settings.payload_store):
             options["data_converter"] = replace(converter, external_storage=await open_store(store))
         try:
             temporal = await asyncio.wait_for(temporalio.client.Client.connect(**options), CONNECT_SECONDS)

@@ -231,8 +231,16 @@ async def hand_over(temporal: TemporalClient, task_queue: str, run_id: str, parc
 
 def courier_id(task_queue: str, run_id: str, lane: str) -> str:
     """Readable, unique, and within the 255 bytes that Temporal's SQL stores take."""
-    shown = (text.encode()[:size].decode(errors="ignore") for text, size in [(run_id, 150), (lane, 50)])
-    return "/".join([DELIVER, *shown, digest(task_queue.encode(), run_id.encode(), lane.encode())])
+    return f"{couriers_of(run_id)}{_short(lane, 50)}/{digest(task_queue.encode(), lane.encode())}"
+
+
+def couriers_of(run_id: str) -> str:
+    """What the ids of this run's couriers start with, and no others."""
+    return f"{DELIVER}/{_short(run_id, 130)}/{digest(run_id.encode())}/"
+
+
+def _short(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")
 
 
 async def _attended(carrying: asyncio.Task[int]) -> int:

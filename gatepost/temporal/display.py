@@ -11,7 +11,7 @@ from gatepost.core.request import Request, title
 from gatepost.core.run import RunStatus
 from gatepost.core.scheduler import Scheduler
 from gatepost.temporal.payloads import raw
-from gatepost.temporal.visibility import INBOX, REQUESTS, STARTER, STATUS, WAITING_FOR, memo_of, starter
+from gatepost.temporal.visibility import INBOX, REQUESTS, STARTER, STATUS, STOPPING, WAITING_FOR, memo_of, starter
 
 SUMMARY_BYTES = 190
 DETAIL_BYTES = 600
@@ -84,7 +84,8 @@ class Display:
         self._attributes, self._shown = wanted, facts
 
     def memo(self) -> dict[str, RawValue]:
-        return {WAITING_FOR: raw(dump(self._waiting_for())), REQUESTS: raw(memo_of(self._run.desk.requests))}
+        memo = {WAITING_FOR: raw(dump(self._waiting_for())), REQUESTS: raw(memo_of(self._run.desk.requests))}
+        return memo | ({STOPPING: raw(b"true")} if self._run.stopping else {})
 
     def _wanted(self) -> dict[SearchAttributeKey[str], str]:
         run = self._run
@@ -108,6 +109,7 @@ class Display:
         waits = [f"{more} more"] if (more := len(run.desk.reviews) - DESCRIBED) > 0 else []
         waits += [f"a deploy: {clip(reason, 300)}"] if (reason := run.agenda.stall_reason) else []
         waits += ["the next message"] if any(job.stage == "listen" for job in run.agenda.jobs.values()) else []
+        waits += ["its actions to report, and then it ends"] if run.stopping and run.agenda.flying else []
         return waits
 
     def _describe(self) -> None:

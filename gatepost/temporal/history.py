@@ -162,7 +162,7 @@ class Transcript:
         if not data.startswith(b"{"):
             raise Unreadable(
                 f"Run {self._run_id} is encoded by a payload codec that this client lacks. "
-                "Give the client the workers' data_converter."
+                "Give it the workers' converter, as GATEPOST_DATA_CONVERTER or data_converter=."
             )
         page = Page.model_validate_json(data)
         named = [move.task for move in page.moves if isinstance(move, Took)]

@@ -76,6 +76,11 @@ class Listing:
             info.execution.run_id async for page in self._pages(f"WorkflowId = {quoted(run_id)}", 1000) for info in page
         ]
 
+    async def starting_with(self, prefix: str) -> list[tuple[str, str]]:
+        """The workflow id and execution id of each execution whose workflow id starts so."""
+        pages = self._pages(f"WorkflowId STARTS_WITH {quoted(prefix)}", 1000)
+        return [(info.execution.workflow_id, info.execution.run_id) async for page in pages for info in page]
+
     async def _requests(self, info: WorkflowExecutionInfo) -> list[Request] | None:
         if REQUESTS not in info.memo.fields:
             return None

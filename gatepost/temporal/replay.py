@@ -20,6 +20,7 @@ from gatepost.core.journal import Page
 from gatepost.core.story import Story
 from gatepost.temporal.courier import CourierWorkflow
 from gatepost.temporal.history import RECORD, Transcript
+from gatepost.temporal.hooks import HooksWorkflow
 from gatepost.temporal.payloads import unwrap
 from gatepost.temporal.workflow import RunWorkflow
 
@@ -44,7 +45,7 @@ async def replay(history: WorkflowHistory, converter: DataConverter, namespace: 
     tap = _Tap()
     with ThreadPoolExecutor(1) as executor:
         await Replayer(
-            workflows=[RunWorkflow, CourierWorkflow],
+            workflows=[RunWorkflow, CourierWorkflow, HooksWorkflow],
             workflow_task_executor=executor,
             data_converter=converter,
             namespace=namespace,

@@ -15,6 +15,7 @@ DEFAULT_ADDRESS = "127.0.0.1:7233"
 
 class Settings(Section):
     task_queue: Annotated[str, Field(min_length=1, max_length=200)] = "gatepost"
+    data_converter: str | None = None
     payload_store: str | None = None
     rollover_events: Annotated[int, Field(ge=20, le=10_000)] = 4000
 

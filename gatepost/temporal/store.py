@@ -21,7 +21,7 @@ from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.store import Waiting
 from gatepost.core.story import OnStep
 from gatepost.listeners.lanes import for_hooks
-from gatepost.temporal.courier import hand_over
+from gatepost.temporal.courier import couriers_of, hand_over
 from gatepost.temporal.history import MARK, Follower
 from gatepost.temporal.hooks import Hooks
 from gatepost.temporal.listing import Listing
@@ -81,6 +81,7 @@ class TemporalStore:
         temporal, hooks = self._temporal, self._hooks(run_id).id
         # No execution id names the latest, which a listing may not have yet.
         doomed = [(hooks, each) for each in ["", *await self.executions(hooks)]]
+        doomed += await self._listing.starting_with(couriers_of(run_id))
         for workflow_id, execution_id in [*doomed, *((run_id, each) for each in execution_ids)]:
             execution = WorkflowExecution(workflow_id=workflow_id, run_id=execution_id)
             request = DeleteWorkflowExecutionRequest(namespace=temporal.namespace, workflow_execution=execution)

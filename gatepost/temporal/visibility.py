@@ -24,6 +24,8 @@ ATTRIBUTES = (STATUS, INBOX, STARTER)
 
 REQUESTS = "requests"
 WAITING_FOR = "waiting_for"
+STOPPING = "stopping"
+"""In the memo of a run that is ending, so that an action which no worker has started yet never is."""
 MEMO_BYTES = 16_000
 TOO_LARGE = b'"too large to list: see the history"'
 

@@ -123,3 +123,17 @@ async def test_an_idempotent_action_is_run_again_with_no_question(stage):
     run = await client.invoke("refunds")
     assert (run.status, paid) == ("completed", [40, 40])
     assert "action.unknown" not in await kinds(client, run.run_id)
+
+
+async def test_the_word_approve_does_not_say_that_it_happened(stage):
+    client, question = await in_doubt(stage, reporting(losing()[0].call(40)))
+    for text in ("approve", "LGTM"):
+        assert (await refusal(client.resume(question.run_id, text))).receipt.errors == {"happened": "say yes or no"}
+    assert (await client.resume(question.run_id, "Yes")).text == "done"
+
+
+async def test_an_outcome_that_nobody_could_confirm_is_marked_unknown(stage):
+    client, question = await in_doubt(stage, reporting(losing()[0].call(40)))
+    (outcome,) = (await client.resume(question.run_id, "reject")).state["outcomes"]
+    assert (outcome["status"], outcome["unknown"]) == ("failed", True)
+    assert (await client.request(outcome["request_id"])).approved

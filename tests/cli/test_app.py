@@ -60,10 +60,12 @@ async def test_finance_may_lower_a_refund_and_change_nothing_else(stage, ledger_
     ("text", "params"),
     [
         ("Refund $1,200.50 for order b-7.", {"order": "B-7", "amount": "1200.50"}),
-        ("It came 3 days late: $ 75, please", {"order": "A-17", "amount": "75"}),
+        ("A-17 came 3 days late: $ 75, please", {"order": "A-17", "amount": "75"}),
         ("Refund $60 or $70", None),
         ("Refund $12,50", None),
-        ("Refund $2k", None),
+        *[(f"Refund {amount} for order B-52", None) for amount in ["$2k", "$2 400", "$2 million", "$1.200", "-$30"]],
+        ("Refund 2400 for order B-52", None),
+        ("Refund $30 for order #8841", None),
     ],
 )
 async def test_a_refund_is_read_from_plain_text_or_fails(memory, ledger_path, text, params):

@@ -130,7 +130,7 @@ async def test_a_failed_run_is_retried_forked_and_cancelled(gatepost, temporal, 
         return Result.failed("disk full") if broken else Result.interrupted("Go on?")
 
     client = await temporal.serve(Graph("job").add_node("work", work))
-    assert "disk full" in (await gatepost("start", "job", "--id", run_id, code=1)).out
+    assert "disk full" in (await gatepost("start", "job", "--run-id", run_id, code=1)).out
     broken = False
     await gatepost("retry", run_id)
     assert (await client.wait(run_id)).status == "waiting"

@@ -325,7 +325,7 @@ async def test_a_rejecting_text_rejects_a_form_that_it_cannot_fill(stage):
 
 async def test_a_request_id_in_place_of_the_run_id_is_pointed_out(stage):
     client = await stage.serve(release())
-    with pytest.raises(NotFound, match="request_id="):
+    with pytest.raises(NotFound, match="its run is 'release-"):
         await client.resume((await client.invoke("release")).requests[0].id, "approve")
 
 
@@ -333,3 +333,18 @@ async def test_a_request_id_in_place_of_the_run_id_is_pointed_out(stage):
 async def test_a_start_takes_messages_as_resume_does(memory, given):
     client = await memory.serve(release())
     assert (await client.invoke("release", given)).messages == [Message(role="user", text="hi")]
+
+
+async def test_the_audit_has_an_answers_data_beside_its_text(stage):
+    client = await stage.serve(asking(Seats))
+    run = await client.invoke("g")
+    await client.resume(run.run_id, "as discussed", data={"seats": "12"}, by="ana")
+    [answered] = [event for event in await client.audit(run.run_id) if event.kind == "request.answered"]
+    assert (answered.request.votes[0].text, answered.request.votes[0].data) == ("as discussed", {"seats": 12})
+
+
+async def test_a_null_field_of_a_signal_is_an_unset_one(stage):
+    client = await stage.serve(release())
+    run = await client.invoke("release")
+    await stage.signal(run.run_id, b'{"text": "approve", "groups": null, "revision": null, "messages": null}')
+    assert (await client.wait(run.run_id)).status == "completed"

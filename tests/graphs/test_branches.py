@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from gatepost import App, Graph, GraphError, Refused, Result, WrongStatus, add, append
 from gatepost.core import limits
 from tests.graphs.parts import answer, ask, log, never, returns, wire
+from tests.stages import eventually, listed
 
 
 async def run_of(stage, graph, **state):
@@ -286,3 +287,20 @@ async def test_update_in_the_wrong_place_is_not_stored_as_data(memory):
     run = await run_of(memory, wire(nodes={"a": returns(Result.done(state={"deep": {"n": add(1)}}))}))
     assert run.status == "failed"
     assert "add(1)" in run.error
+
+
+async def test_a_question_is_seen_and_answered_while_another_branch_chains_local_nodes(temporal):
+    answered = asyncio.Event()
+
+    async def spin(ctx):
+        await asyncio.sleep(0.4)
+        return Result.done()
+
+    edges = ("a", ["gate", "spin"]), ("spin", "spin", {"when": lambda ctx: not answered.is_set()})
+    client = await temporal.serve(wire(*edges, nodes={"gate": ask("gate"), "spin": spin}, local=True, max_steps=10**4))
+    run = await client.start("g")
+    [request] = await eventually(lambda: listed(client.inbox()), 60)
+    assert (await client.get(run.run_id)).step < 15
+    await client.approve(request.id, by="ana")
+    answered.set()
+    assert (await client.wait(run.run_id)).status == "completed"

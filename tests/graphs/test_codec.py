@@ -1,4 +1,6 @@
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 from uuid import uuid4
 
 import pytest
@@ -38,7 +40,9 @@ async def encrypted(server, tmp_path, monkeypatch):
         payload_codec=Encrypting(),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
     )
-    stage = TemporalStage(await Client.connect(server.address, task_queue=uuid4().hex, data_converter=converter))
+    monkeypatch.setitem(sys.modules, "encryption", SimpleNamespace(converter=converter))
+    monkeypatch.setenv("GATEPOST_DATA_CONVERTER", "encryption:converter")
+    stage = TemporalStage(await Client.connect(server.address, task_queue=uuid4().hex))
     yield stage
     await stage.stop()
 

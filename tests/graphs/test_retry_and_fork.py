@@ -98,8 +98,8 @@ async def test_retry_asks_again_for_the_failed_call_only(stage):
 
 def test_call_whose_outcome_is_asked_about_again_holds_up_its_node():
     def settled(index, status, **more):
-        outcome = Outcome(id=str(index), action="pay", params={}, status=status)
-        return Settled(move="settled", index=index, outcome=outcome, **more)
+        outcome = Outcome(id=str(index), action="pay", params={}, status=status, **more)
+        return Settled(move="settled", index=index, outcome=outcome)
 
     flow, call = Flow(), Proposal(action="pay", params={}, risk=Risk.LOW)
     flow.took(flow.root, Stepped(next=Go(do="go", to=Target(node="plan")), changes=Changes()))

@@ -7,6 +7,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from gatepost import Graph, NotFound, Policy, Refused, Result, Risk, action, add
 from gatepost.core.data import dump
+from gatepost.temporal.history import Follower
 from tests.graphs.parts import answer, ask, echo, executions, reaches, returns, roll_over, wire
 from tests.stages import eventually, listed
 
@@ -159,3 +160,37 @@ async def test_deleted_execution_is_reported_as_missing(temporal):
         await client.fork(run.run_id, step=0)
     assert (await answer(client, run, "gate", "go")).status == "completed"
     assert (await listed(client.events(run.run_id)))[0] == trail[0]
+
+
+async def test_a_decision_counts_though_the_run_rolls_over_while_the_client_reads_it(temporal, monkeypatch):
+    temporal.rollover_events = 30
+    client = await temporal.serve(paying([]))
+    run = await client.invoke("g")
+    await roll_over(temporal, run.run_id)
+
+    def overtaken(client, run_id, execution_id, *more):
+        return Follower(client, run_id, execution_id or run.execution_id, *more)
+
+    monkeypatch.setattr("gatepost.temporal.store.Follower", overtaken)
+    assert [vote.by for vote in (await client.approve(run.requests[0].id, by="ana")).votes] == ["ana"]
+
+
+async def test_a_flood_of_large_signals_does_not_end_a_run_whose_node_is_executing(temporal):
+    done = asyncio.Event()
+
+    async def slow(ctx):
+        await done.wait()
+        return Result.done()
+
+    client = await temporal.serve(wire(("a", ["slow", "gate"]), nodes={"slow": slow, "gate": ask("gate")}))
+    run = await client.start("g")
+
+    async def requests():
+        return (await client.get(run.run_id)).requests
+
+    [request] = await eventually(requests)
+    for _ in range(30):
+        await temporal.signal(run.run_id, b'"%s"' % (b"x" * 1_900_000))
+    assert (await client.approve(request.id, by="ana")).approved
+    done.set()
+    assert (await client.wait(run.run_id)).status == "completed"

@@ -221,3 +221,20 @@ def test_courier_ids_fit_and_differ_however_long_the_names():
 def test_listeners_of_one_name_get_a_lane_each():
     app = App(listeners=[Ear("a"), Ear("a-2"), Ear("a"), Ear("callback")])
     assert [parcel.lane for parcel in lanes.Lanes(app).sort(mail("r", [1]))] == ["a", "a-2", "a-3", "callback-2"]
+
+
+async def test_delete_also_removes_what_was_delivered_of_that_run_alone(temporal):
+    ear = Ear()
+    client = await temporal.serve(App(listeners=[ear]))
+    gone, kept = f"{client.task_queue}_%", f"{client.task_queue}_%/more"
+    for run_id in (gone, kept):
+        await client.allow("Pay?", "pay", {"iban": "secret"}, run_id=run_id)
+
+    async def couriers_are_of(*run_ids):
+        query = f"TaskQueue = '{client.task_queue}' AND WorkflowType = '{DELIVER}'"
+        found = {each.id for each in await listed(client.temporal.list_workflows(query))}
+        return {id.removeprefix(f"{DELIVER}/").rsplit("/", 3)[0] for id in found} == set(run_ids)
+
+    await eventually(lambda: couriers_are_of(gone, kept))
+    await client.delete(gone)
+    await eventually(lambda: couriers_are_of(kept), 90)

@@ -22,6 +22,7 @@ _TOLD = {
     "run.failed": ("bad", "Run failed"),
     "run.cancelled": ("plain", "Run cancelled{by}"),
     "node.finished": ("plain", "{node} ran"),
+    "run.stopping": ("warn", "Ending{by}, once started actions have reported"),
     "node.failed": ("bad", "{node} failed"),
     "message.received": ("plain", "Message sent{by}"),
     "request.opened": ("info", "Asked for {what}"),
