@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gatepost.core.data import digest
-from gatepost.core.errors import Invalid, Queued, RunExists
+from gatepost.core.errors import Invalid, Queued, Refused, RunExists
+from gatepost.core.signals import Code
 from gatepost.server.caller import Caller
+
+_USED = "This idempotency key was used for another call. Send a new key."
 
 
 def signal_id(caller: Caller, key: str | None) -> str | None:
@@ -24,7 +27,7 @@ def starting(caller: Caller, kind: str, run_id: str | None, key: str | None) -> 
     try:
         yield f"{kind}-{signal_id(caller, key)}"
     except RunExists:
-        raise RunExists("This idempotency key was used for another body. Send a new key.") from None
+        raise RunExists(_USED) from None
 
 
 @contextmanager
@@ -32,6 +35,10 @@ def resendable() -> Iterator[None]:
     """Around a signal. The client's advice names a signal's id, which a caller over HTTP cannot send."""
     try:
         yield
+    except Refused as refused:
+        if refused.code == Code.INVALID and f"The id {refused.receipt.id!r}" in str(refused):
+            raise Refused(refused.receipt.model_copy(update={"message": _USED}), refused.request) from None
+        raise
     except Queued as queued:
         raise Queued(
             "It is stored, but no worker has judged it yet. It will be judged as of the time it arrived. "

@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
+from gatepost.cli.serve import http_server
 from gatepost.temporal.embedded import free_port
 from tests.processes import kill_server, private_server
 from tests.server.conftest import PEOPLE, refusal
@@ -68,6 +69,18 @@ async def test_killing_a_replica_in_the_middle_of_a_decision_loses_and_doubles_n
         assert await survivor.wait() == 0
     kinds = [event.kind for event in await client.audit(request.run_id)]
     assert [kinds.count(kind) for kind in ("request.approved", "action.started", "signal.refused")] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(("setting", "ui"), [("", "http://own.example"), ("http://set.example/", "http://set.example")])
+async def test_a_run_links_to_the_ui_that_is_set_or_else_that_of_devs_own(temporal, tmp_path, monkeypatch, setting, ui):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GATEPOST_URL", "")  # serving sets it
+    monkeypatch.setenv("GATEPOST_TEMPORAL_UI", setting)
+    client = await temporal.serve(app)
+    run = await client.invoke("question")
+    served = http_server(client, app, host="127.0.0.1", port=0, temporal_ui="http://own.example")
+    async with served as url, httpx.AsyncClient(headers={"Gatepost-User": "ana"}, timeout=60) as http:
+        assert f'"{ui}/namespaces/default/workflows/{run.run_id}/' in (await http.get(f"{url}/runs/{run.run_id}")).text
 
 
 async def test_while_temporal_is_down_calls_get_503_and_afterwards_they_work(tmp_path):

@@ -113,6 +113,14 @@ async def test_a_key_makes_a_decision_or_a_message_count_once(any_office):
     assert [each["text"] for each in run["messages"]].count("hi") == 1
 
 
+async def test_a_used_key_never_makes_another_decision_pass_for_done(office):
+    path, key = await office.opened(), {"Idempotency-Key": "click"}
+    await office.ana.post(f"{path}/claim", headers=key)
+    other = await office.ana.post(f"{path}/reject", headers=key)
+    assert refusal(other) == (422, "invalid")
+    assert "idempotency key" in other.json()["detail"]
+
+
 async def test_a_decision_with_no_worker_is_queued_and_counts_later(temporal, monkeypatch):
     office = Office(await temporal.serve(app))
     path, key = await office.opened(), {"Idempotency-Key": "click"}
