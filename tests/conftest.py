@@ -1,5 +1,6 @@
 import asyncio
 import os
+import signal
 from uuid import uuid4
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from gatepost import Client
 from gatepost.temporal.embedded import DevServer, free_port
 from tests.stages import MemoryStage, TemporalStage
+
+# A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ from gatepost.temporal import replay
 from gatepost.temporal.client import Client
 from gatepost.temporal.rpc import reaching
 from gatepost.temporal.store import TemporalStore
-from gatepost.temporal.visibility import quoted
+from gatepost.temporal.visibility import narrowing
 
 AT_ONCE = 4
 HISTORY_SECONDS = 60.0
@@ -76,13 +76,13 @@ async def check(app: App, client: Client) -> Report:
 
 
 async def _open_runs(client: Client) -> AsyncIterator[tuple[str, str]]:
-    found = client.temporal.list_workflows(f"TaskQueue = {quoted(client.task_queue)} AND ExecutionStatus = 'Running'")
+    found = client.temporal.list_workflows(f"{narrowing('TaskQueue', client.task_queue)} AND ExecutionStatus = 'Running'")
     while True:
         async with reaching(client.temporal):
             execution = await anext(found, None)
         if execution is None:
             return
-        if not execution.id.startswith(names.RESERVED):
+        if execution.task_queue == client.task_queue and not execution.id.startswith(names.RESERVED):
             yield execution.id, execution.workflow_type
 
 

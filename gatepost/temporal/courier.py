@@ -20,7 +20,6 @@ from temporalio.client import Client as TemporalClient
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
-from temporalio.service import RPCError, RPCStatusCode
 
 from gatepost.core.app import App
 from gatepost.core.data import Json, Record, digest
@@ -30,14 +29,13 @@ from gatepost.core.hooks import TURN
 from gatepost.listeners.lanes import FIRST_RETRY, LONGEST_RETRY, Lanes, Parcel, for_hooks
 from gatepost.listeners.posting import address
 from gatepost.temporal.payloads import raw, unwrap, wrap
-from gatepost.temporal.rpc import reaching
+from gatepost.temporal.rpc import patiently, reaching
 
 if TYPE_CHECKING:
     from gatepost.temporal.client import Client
 
 DELIVER = "gatepost.deliver"
 LETTERS = "letters"
-CLOSING_TRIES = 3
 ROUND_SECONDS = 10
 """After this long an activity reports how far it got, which bounds what a lost worker makes others repeat."""
 LANE_SLOTS, ALL_SLOTS = 16, 48
@@ -143,7 +141,7 @@ class CourierWorkflow:
                 queue.after = None
 
     async def _hand_off(self, count: int) -> None:
-        queue, id = self._queue, f"{DELIVER}/backlog/{workflow.uuid4()}"
+        queue, id = self._queue, f"{workflow.info().workflow_id.rpartition('/')[0]}/backlog-{workflow.uuid4().hex[:16]}"
         await workflow.start_child_workflow(
             DELIVER, queue.round(count), id=id, parent_close_policy=workflow.ParentClosePolicy.ABANDON
         )
@@ -217,16 +215,7 @@ async def hand_over(temporal: TemporalClient, task_queue: str, run_id: str, parc
         start_signal=LETTERS,
         start_signal_args=[raw(b"[%b]" % b",".join(letters))],
     )
-    # A courier takes no signal while it closes or rolls over. Failing for that would repeat every lane's parcel.
-    for _ in range(CLOSING_TRIES):
-        try:
-            await send()
-            return
-        except RPCError as error:
-            if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
-                raise
-            await asyncio.sleep(0.5)
-    await send()
+    await patiently(send)  # failing here would repeat every lane's parcel
 
 
 def courier_id(task_queue: str, run_id: str, lane: str) -> str:

@@ -1,5 +1,6 @@
 """Keeps a run's hooks in the history of a workflow of their own, so that they are read and set with no worker."""
 
+import asyncio
 import json
 from collections.abc import Mapping
 from contextlib import suppress
@@ -20,6 +21,7 @@ from gatepost.temporal.rpc import reaching
 
 HOOKS = "gatepost.hooks"
 CHANGE = "change"
+WRITE_SECONDS = 20
 
 
 class Changes(Record):
@@ -58,22 +60,27 @@ class Hooks:
         return _folded(await self._changes())
 
     async def set(self, id: str, hook: Hook | None) -> None:
-        """If the workflow has closed, this starts it again with what it held."""
+        """Returns once readers see the change. A workflow that has closed is started again with what it held."""
         earlier = await self._changes()
         held = _folded(earlier)
         if held.get(id) == hook:
             return
         if hook and len(earlier) > MOST_CHANGES:
             raise Invalid(f"A task's push notification configs can be changed {MOST_CHANGES} times.")
-        async with reaching(self._temporal, self._run_id):
+        change = Changes(run_id=self._run_id, hooks={id: hook})
+        async with reaching(self._temporal, self._run_id, WRITE_SECONDS):
             await self._temporal.start_workflow(
                 HOOKS,
                 wrap(Changes(run_id=self._run_id, hooks=held)),
                 id=self.id,
                 task_queue=self._task_queue,
                 start_signal=CHANGE,
-                start_signal_args=[wrap(Changes(run_id=self._run_id, hooks={id: hook}))],
+                start_signal_args=[wrap(change)],
+                task_timeout=timedelta(seconds=3),
             )
+            # A signal that comes during a workflow task is written after it, or after it has timed out.
+            while _folded(seen := await self._changes()).get(id) != hook and change not in seen[len(earlier) :]:
+                await asyncio.sleep(0.05)
 
     async def _changes(self) -> list[Changes]:
         temporal = self._temporal

@@ -18,7 +18,7 @@ from gatepost.core.run import RunStatus, RunSummary
 from gatepost.core.store import Waiting
 from gatepost.temporal.payloads import decode
 from gatepost.temporal.rpc import reaching
-from gatepost.temporal.visibility import INBOX, REQUESTS, STARTER, STATUS, quoted, starter
+from gatepost.temporal.visibility import INBOX, REQUESTS, STARTER, STATUS, exact, narrowing, quoted, starter
 
 _REQUESTS: TypeAdapter[list[Request] | str] = TypeAdapter(list[Request] | str)
 _OPEN = "ExecutionStatus = 'Running'"
@@ -43,16 +43,16 @@ _CLOSED = {
 
 class Listing:
     def __init__(self, temporal: Client, task_queue: str) -> None:
-        self._temporal = temporal
-        self._ours = f"TaskQueue = {quoted(task_queue)}"
+        self._temporal, self._task_queue = temporal, task_queue
+        self._ours = narrowing("TaskQueue", task_queue)
 
     async def runs(self, graph: str | None, status: RunStatus | None, by: str | None) -> AsyncIterator[RunSummary]:
         terms = [self._ours, _BY_STATUS[status]]
-        terms += [f"WorkflowType = {quoted(graph)}"] if graph else []
+        terms += [narrowing("WorkflowType", graph)] if graph else []
         terms += [f"{STARTER.name} = '{starter(by)}'"] if by else []
         seen: set[str] = set()
         async for page in self._pages(" AND ".join(terms), 200):
-            found = [_summary(info) for info in page if _may_be_a_run(info)]
+            found = [_summary(info) for info in page if self._holds(info) and graph in (None, info.type.name)]
             replaced = await self._replaced(found) if status and status.ended else set()
             for summary in found:
                 if (
@@ -67,19 +67,23 @@ class Listing:
         seen: set[str] = set()
         async for page in self._pages(f"{self._ours} AND {_OPEN} AND {INBOX.name} = 'open'", 1000):
             for info in page:
-                if (run_id := info.execution.workflow_id) not in seen:
+                if (run_id := info.execution.workflow_id) not in seen and self._holds(info):
                     seen.add(run_id)
                     yield Waiting(run_id, await self._requests(info))
 
     async def executions(self, run_id: str) -> list[str]:
-        return [
-            info.execution.run_id async for page in self._pages(f"WorkflowId = {quoted(run_id)}", 1000) for info in page
-        ]
+        return [execution_id for id, execution_id in await self._by_id(run_id, "=") if id == run_id]
 
     async def starting_with(self, prefix: str) -> list[tuple[str, str]]:
         """The workflow id and execution id of each execution whose workflow id starts so."""
-        pages = self._pages(f"WorkflowId STARTS_WITH {quoted(prefix)}", 1000)
+        return [each for each in await self._by_id(prefix, "STARTS_WITH") if each[0].startswith(prefix)]
+
+    async def _by_id(self, text: str, operator: str) -> list[tuple[str, str]]:
+        pages = self._pages(narrowing("WorkflowId", text, operator), 1000)
         return [(info.execution.workflow_id, info.execution.run_id) async for page in pages for info in page]
+
+    def _holds(self, info: WorkflowExecutionInfo) -> bool:
+        return info.task_queue == self._task_queue and _may_be_a_run(info)
 
     async def _requests(self, info: WorkflowExecutionInfo) -> list[Request] | None:
         if REQUESTS not in info.memo.fields:
@@ -97,8 +101,10 @@ class Listing:
         if not ended:
             return set()
         ids = ", ".join(quoted(summary.run_id) for summary in ended)
+        odd = {narrowing("WorkflowId", summary.run_id) for summary in ended if not exact(summary.run_id)}
+        named = " OR ".join([f"WorkflowId IN ({ids})", *odd])
         latest: dict[str, str] = {}
-        async for page in self._pages(f"WorkflowId IN ({ids}) AND {_BY_STATUS[None]}", 1000):
+        async for page in self._pages(f"({named}) AND {_BY_STATUS[None]}", 1000):
             for info in page:
                 latest.setdefault(info.execution.workflow_id, info.execution.run_id)
         return {each.execution_id for each in ended if latest.get(each.run_id, each.execution_id) != each.execution_id}

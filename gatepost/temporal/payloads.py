@@ -37,6 +37,6 @@ async def decode(converter: DataConverter, payloads: Sequence[Payload]) -> list[
         return [unwrap(value) for value in await converter.decode(payloads, [RawValue] * len(payloads))]
     except Exception as error:
         raise Unreadable(
-            f"A part of this run cannot be read: {describe(error.__cause__ or error)}. "
-            "Check that the codec and GATEPOST_PAYLOAD_STORE are as the workers have them."
+            f"A part of this run cannot be read: {describe(error.__cause__ or error).rstrip('.')}. "
+            "Check that the codec and the payload store (GATEPOST_PAYLOAD_STORE) are as the workers have them."
         ) from error

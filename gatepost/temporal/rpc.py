@@ -1,7 +1,7 @@
 """Turns Temporal's connection errors into ours, and keeps a call from hanging."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from temporalio.api.errordetails.v1 import NamespaceNotFoundFailure
@@ -11,10 +11,24 @@ from temporalio.service import RPCError, RPCStatusCode
 from gatepost.core.errors import Invalid, NotFound, Unavailable
 
 ANSWER_SECONDS = 10.0
+CLOSING_TRIES = 3
 
 
 class Unreadable(Unavailable):
     """The server answered, and this client cannot read what it holds. Asking again will not help."""
+
+
+async def patiently(send: Callable[[], Awaitable[object]]) -> None:
+    """Send a signal. A workflow takes none while it closes or rolls over, which on a busy worker takes seconds."""
+    for _ in range(CLOSING_TRIES):
+        try:
+            await send()
+            return
+        except RPCError as error:
+            if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
+                raise
+            await asyncio.sleep(0.5)
+    await send()
 
 
 @asynccontextmanager

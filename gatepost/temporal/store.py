@@ -26,7 +26,7 @@ from gatepost.temporal.history import MARK, Follower
 from gatepost.temporal.hooks import Hooks
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.payloads import raw
-from gatepost.temporal.rpc import reaching
+from gatepost.temporal.rpc import ANSWER_SECONDS, patiently, reaching
 
 POLL_GAP = timedelta(seconds=70)
 """An idle worker polls once a minute."""
@@ -60,8 +60,8 @@ class TemporalStore:
 
     async def signal(self, run_id: str, name: str, payload: bytes) -> bool:
         with suppress(NotFound):
-            async with reaching(self._temporal, run_id):
-                await self._temporal.get_workflow_handle(run_id).signal(name, raw(payload))
+            async with reaching(self._temporal, run_id, 2 * ANSWER_SECONDS):
+                await patiently(lambda: self._temporal.get_workflow_handle(run_id).signal(name, raw(payload)))
                 return True
         return False
 

@@ -1,6 +1,7 @@
 """What listings know of a run: three search attributes and a bounded memo."""
 
 from collections.abc import Iterable
+from itertools import takewhile
 
 from temporalio.api.enums.v1 import IndexedValueType
 from temporalio.api.operatorservice.v1 import AddSearchAttributesRequest
@@ -47,6 +48,19 @@ def memo_of(requests: Iterable[Request]) -> bytes:
 def quoted(text: str) -> str:
     """Text as a literal of a visibility query."""
     return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def exact(text: str) -> bool:
+    """Whether a query can match it. The SQLite store finds no text with a backslash or a double quote."""
+    return not {"\\", '"'} & set(text)
+
+
+def narrowing(attribute: str, text: str, operator: str = "=") -> str:
+    """A term that finds the text, and perhaps others: the caller compares again."""
+    if exact(text):
+        return f"{attribute} {operator} {quoted(text)}"
+    start = "".join(takewhile(exact, text))
+    return f"{attribute} STARTS_WITH {quoted(start)}" if start else f"{attribute} != ''"
 
 
 async def register(temporal: Client) -> None:

@@ -76,6 +76,7 @@ class WorkflowDriver(Driver):
         )
         self._display = Display(self.run, resumed=bool(snapshot and snapshot.cause == "rollover"))
         self._running: dict[Task, asyncio.Future[Any]] = {}
+        self._unsent: set[Task] = set()
         self._timer: tuple[datetime, asyncio.Task[None]] | None = None
         self._signals = 0
         self._task_bytes = 0
@@ -107,7 +108,7 @@ class WorkflowDriver(Driver):
     async def call(self, task: Task) -> Results | Failure:
         share(self.run.execution_id, task.frame)
         handle = workflow.start_local_activity(task.name, wrap(task.input), **_options(task))
-        data = await self._local(handle)
+        data = await self._local(handle, task)
         result = data if isinstance(data, Failure) else RESULTS[task.input.task].model_validate_json(data)
         if isinstance(result, Begun) and result.engine > ENGINE:
             raise RuntimeError(
@@ -122,10 +123,12 @@ class WorkflowDriver(Driver):
         self._grew(9, *(len(arg.payload.data) for arg in args), written=True)
         handle = workflow.start_activity(task.name, args=args, heartbeat_timeout=HEARTBEAT_TIMEOUT, **_options(task))
         self._running[task] = handle
+        self._unsent.add(task)
         handle.add_done_callback(lambda _: self._finished(task))
 
     def abandon(self, task: Task) -> None:
-        if handle := self._running.get(task):
+        # The SDK never sends an activity that is cancelled in the task that started it, and its page would be lost.
+        if (handle := self._running.get(task)) and task not in self._unsent:
             handle.cancel()
 
     async def record(self, page: Page) -> None:
@@ -167,6 +170,7 @@ class WorkflowDriver(Driver):
             self._timer = due[0], asyncio.create_task(self._sleep(*due))
             self._grew(2)
         await workflow.wait_condition(self.roused)
+        self._unsent.clear()
         self._task_bytes = 0
         self._grew(3 if isinstance(self.inputs[0] if self.inputs else None, Incoming | datetime) else 0)
 
@@ -186,14 +190,14 @@ class WorkflowDriver(Driver):
             self._grew(0, len(data))
             self.inputs.append(Finished(task, RESULTS[task.input.task].model_validate_json(data)))
 
-    async def _local(self, handle: asyncio.Future[RawValue]) -> bytes | Failure:
+    async def _local(self, handle: asyncio.Future[RawValue], task: Task | None = None) -> bytes | Failure:
         # A condition is looked at after all else that came with the result, on a replay as the first time.
         await workflow.wait_condition(handle.done)
         try:
             data = unwrap(handle.result())
         except FailureError as error:
             self._grew(1, 5000, written=True)
-            return failure_from(error.cause if isinstance(error, ActivityError) else error, None)
+            return failure_from(error.cause if isinstance(error, ActivityError) else error, task)
         self._grew(1, len(data), written=True)
         return data
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import secrets
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from typing import TYPE_CHECKING
@@ -163,10 +164,10 @@ class Execution(Driver):
                 late = Failure("lost", f"it did not finish within its timeout of {task.timeout}.")
                 failure = late if limit.expired() else failure_of(error)
                 never = (getattr(error, "type", None) or type(error).__name__) in task.retry.never
+            if never:
+                return replace(failure, final=True)
             if failure.final or failure.how == "fatal" or attempt == (task.retry.attempts or ENDLESS_ATTEMPTS):
                 break
-            if never:
-                return Failure(failure.how, failure.message, final=True)
         return failure
 
     async def _attempt(self, task: Task) -> Results:

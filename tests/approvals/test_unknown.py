@@ -87,7 +87,7 @@ async def test_a_call_that_nobody_confirms_fails_and_a_retry_asks_the_question_a
     assert again.params == question.params
     (request,) = (await answer(client, again, False)).requests
     # Anyone may approve 40, so the edited 400 must not come back under that policy.
-    assert (request.params, request.policy.reviewers, paid) == ({"amount": 40}, None, [400])
+    assert (request.params, request.policy.reviewers, paid) == ({"amount": 400}, ["ana"], [400])
 
 
 async def test_a_retry_asks_about_a_call_that_was_in_doubt_when_the_run_failed(stage):

@@ -77,7 +77,8 @@ async def test_dev_fills_the_inbox_and_serves_it(tmp_path):
         await dev.shows('"serving"')
         await eventually(full, 90)
         async with httpx.AsyncClient(trust_env=False, follow_redirects=True, timeout=60) as browser:
-            assert (await browser.get(re.search(r"Inbox: (\S+)", dev.screen)[1])).status_code == 200
+            page = await browser.get(re.search(r"Inbox: (\S+)", dev.screen)[1], headers={"Accept": "text/html"})
+            assert page.status_code == 200
         dev.process.send_signal(signal.SIGINT)
         assert await dev.exited() == 0
         assert "Traceback" not in dev.screen

@@ -8,7 +8,18 @@ from gatepost import GatepostError, NotFound, Policy, Refused, Result, TimedOut,
 from tests.engine.graphs import fresh, one, release
 from tests.stages import eventually, listed
 
-AWKWARD = ["o'brien", 'say "hi"', "back\\slash\\", "\\'", "a~b~", "größe 日本 🚀", "x' OR '1'='1", "100%_?", "a\\nb`"]
+AWKWARD = [
+    "o'brien",
+    'say "hi"',
+    "back\\slash\\",
+    "\\'",
+    "a~b~",
+    "größe 日本 🚀",
+    "x' OR '1'='1",
+    "100%_?",
+    "a\\nb`",
+    '"',
+]
 
 
 async def ids(items):

@@ -158,7 +158,7 @@ async def test_fork_asks_anew_for_an_approval_that_was_spent(stage):
     run = await client.invoke("g")
     await client.approve(run.requests[0].id, by="ana")
     await client.wait(run.run_id)
-    copy = await forked(client, run, by="bo")
+    copy = await forked(client, run, step=1, by="bo")
     assert (copy.status, copy.started_by, copy.requests[0].votes, len(keys)) == ("waiting", "bo", [], 1)
     await client.approve(copy.requests[0].id, by="ana")
     await client.wait(copy.run_id)

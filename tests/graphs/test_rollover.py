@@ -189,8 +189,11 @@ async def test_a_flood_of_large_signals_does_not_end_a_run_whose_node_is_executi
         return (await client.get(run.run_id)).requests
 
     [request] = await eventually(requests)
+    events = client.events(run.run_id)
     for _ in range(30):
         await temporal.signal(run.run_id, b'"%s"' % (b"x" * 1_900_000))
+        await anext(event async for event in events if event.kind == "signal.refused")
+    await events.aclose()
     assert (await client.approve(request.id, by="ana")).approved
     done.set()
     assert (await client.wait(run.run_id)).status == "completed"

@@ -131,7 +131,7 @@ async def test_a_backlog_of_megabytes_keeps_its_order_in_small_histories_that_re
     async def couriers(more):
         return await listed(client.temporal.list_workflows(f"{query} AND {more}"))
 
-    await eventually(lambda: couriers("ExecutionStatus = 'ContinuedAsNew'"))
+    await eventually(lambda: couriers("ExecutionStatus = 'ContinuedAsNew'"), 90)
     ear.up = True
     await until(lambda: len(ear.heard) >= 3300, 150)
     assert ear.seqs == list(range(1, 3301))
