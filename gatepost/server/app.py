@@ -60,10 +60,9 @@ def _mount_a2a(api: FastAPI, site: Site) -> None:
     elif find_spec("a2a") is None:
         why = "A2A needs the a2a extra. In gatepost's source folder, run: pip install '.[a2a]'"
     else:
-        if find_spec("gatepost.server.a2a") and hasattr(
-            a2a := __import__("gatepost.server.a2a", fromlist=["_"]), "mount"
-        ):
-            a2a.mount(api, site)
+        from gatepost.server import a2a
+
+        a2a.mount(api)
         return
 
     async def absent(_: Request) -> Response:

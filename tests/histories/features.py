@@ -11,6 +11,8 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from gatepost import Graph, Policy, Refused, Result, Risk, action, add
 from gatepost.core.data import dump
+from gatepost.core.hooks import Hook
+from gatepost.core.signals import WATCH
 from tests.graphs.parts import answer, ask, echo, log, reaches, returns, roll_over, wire
 from tests.stages import eventually
 
@@ -228,3 +230,13 @@ async def courier(stage, run_id):
 
     await answer(stage.client, await begin(stage, run_id, wire(nodes=GATE), listeners=[listener]), "gate", "go")
     await eventually(told)
+
+
+@feature
+async def hooks(stage, run_id):
+    """The run's letters, and then the workflow that keeps its hooks. None is set in time to be posted to."""
+    run = await begin(stage, run_id, wire(nodes=GATE))
+    await stage.client._store.signal(run_id, WATCH, b"null")
+    await answer(stage.client, run, "gate", "go")
+    await stage.client.temporal.get_workflow_handle(run_id).result()
+    await stage.client._store.set_hook(run_id, "mine", Hook(url="http://127.0.0.1/hook"))

@@ -1,0 +1,68 @@
+"""Follows a task by long poll: to its next pause, or as a stream."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+
+from a2a.types import Task, TaskArtifactUpdateEvent, TaskState, TaskStatusUpdateEvent
+
+from gatepost.core import trail
+from gatepost.core.run import RunStatus
+from gatepost.core.store import Reader
+from gatepost.core.story import Story, Turn
+from gatepost.listeners.a2a.status import state_of
+from gatepost.server.a2a.call import Call
+
+BLOCKING_SECONDS = 300.0
+"""Nothing tells a handler that its caller has left, so its wait must end by itself."""
+
+Update = Task | TaskStatusUpdateEvent | TaskArtifactUpdateEvent
+
+
+async def paused(call: Call, reader: Reader) -> Story:
+    """The run once it waits or has ended. A stalled run is still working."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(BLOCKING_SECONDS):
+            return (await trail.until(call.store, reader, _rests)).story
+    return (await call.store.read(reader.story.run_id)).story
+
+
+def _rests(story: Story) -> bool:
+    return story.status.ended or (story.status is RunStatus.WAITING and not story.busy)
+
+
+async def updates(
+    call: Call, reader: Reader, first: int, *, history: int | None = None, until_asked: bool = False
+) -> AsyncGenerator[Update]:
+    """The task at turn number `first`, then each change until it ends, or with `until_asked` needs its caller."""
+    shown = None
+    async with aclosing(_turns(call, reader, first)) as turns:
+        async for story, turn in turns:
+            state = state_of(turn)
+            if (standing := (state, turn.standing[1:])) == shown:
+                continue
+            await call.recheck()
+            view = call.view(story)
+            if shown is None:
+                yield view.task(turn, history=history)
+            else:
+                for artifact in view.artifacts(turn):
+                    yield TaskArtifactUpdateEvent(
+                        task_id=view.id, context_id=view.context_id, artifact=artifact, last_chunk=True
+                    )
+                yield TaskStatusUpdateEvent(task_id=view.id, context_id=view.context_id, status=view.status(turn))
+            shown = standing
+            if turn.status.ended or (until_asked and state == TaskState.TASK_STATE_INPUT_REQUIRED):
+                return
+
+
+async def _turns(call: Call, reader: Reader, at: int) -> AsyncGenerator[tuple[Story, Turn]]:
+    story = reader.story
+    async with aclosing(trail.watch(call.store, reader)) as readers:
+        async for latest in readers:
+            if latest.story is not story:
+                # A rollover goes on from where it was. A reset repeats turns that have been told.
+                at, story = 0 if story.following else len(latest.story.turns) - 1, latest.story
+            for turn in story.turns[at:]:
+                yield story, turn
+            at = len(story.turns)

@@ -1,0 +1,122 @@
+"""A2A's operations, as the SDK's routes call them in every binding and version."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from datetime import timedelta
+
+from a2a import types
+from a2a.server.context import ServerCallContext as Context
+from a2a.server.request_handlers import RequestHandler
+from a2a.utils.errors import TaskNotCancelableError, UnsupportedOperationError
+from a2a.utils.proto_utils import validate_proto_required_fields
+from a2a.utils.task import validate_history_length
+from google.protobuf.message import Message as Proto
+
+from gatepost.core.errors import TimedOut
+from gatepost.core.run import RunStatus
+from gatepost.server.a2a.call import Call
+from gatepost.server.a2a.configs import Configs
+from gatepost.server.a2a.errors import translated
+from gatepost.server.a2a.following import Update, paused, updates
+from gatepost.server.a2a.listing import list_tasks
+from gatepost.server.a2a.sending import take
+
+CANCEL_WAIT = timedelta(seconds=10)
+
+
+class Handler(RequestHandler):
+    async def on_message_send(self, params: types.SendMessageRequest, context: Context) -> types.Task | types.Message:
+        with _serving(context, params) as call:
+            history = _history(params.configuration)
+            reader, _ = await take(call, params, legacy=_legacy(context))
+            if params.configuration.return_immediately:
+                return call.view(reader.story).task(history=history)
+            view = call.view(await paused(call, reader))
+            return (None if params.message.task_id else view.reply()) or view.task(history=history)
+
+    async def on_message_send_stream(
+        self, params: types.SendMessageRequest, context: Context
+    ) -> AsyncGenerator[Update]:
+        with _serving(context, params) as call:
+            history = _history(params.configuration)
+            reader, turn = await take(call, params, legacy=_legacy(context))
+            async with aclosing(updates(call, reader, turn, history=history, until_asked=True)) as stream:
+                async for update in stream:
+                    yield update
+
+    async def on_subscribe_to_task(
+        self, params: types.SubscribeToTaskRequest, context: Context
+    ) -> AsyncGenerator[Update]:
+        with _serving(context, params) as call:
+            reader = await call.read(params.id)
+            if reader.story.status.ended:
+                raise UnsupportedOperationError("The task has ended, so there is nothing to follow. Get it instead.")
+            async with aclosing(updates(call, reader, len(reader.story.turns) - 1)) as stream:
+                async for update in stream:
+                    yield update
+
+    async def on_get_task(self, params: types.GetTaskRequest, context: Context) -> types.Task:
+        with _serving(context, params) as call:
+            history = _history(params)
+            return call.view((await call.read(params.id)).story).task(history=history)
+
+    async def on_list_tasks(self, params: types.ListTasksRequest, context: Context) -> types.ListTasksResponse:
+        with _serving(context, params) as call:
+            return await list_tasks(call, params, _history(params))
+
+    async def on_cancel_task(self, params: types.CancelTaskRequest, context: Context) -> types.Task:
+        with _serving(context, params) as call:
+            if (await call.read(params.id)).story.status.ended:
+                raise TaskNotCancelableError("The task has ended already.")
+            with suppress(TimedOut):  # it waits for a started action, and is working until that has reported
+                if (await call.access.cancel(params.id, timeout=CANCEL_WAIT)).status is not RunStatus.CANCELLED:
+                    raise TaskNotCancelableError("The task ended before it could be cancelled.")
+            return call.view((await call.read(params.id)).story).task()
+
+    async def on_create_task_push_notification_config(
+        self, params: types.TaskPushNotificationConfig, context: Context
+    ) -> types.TaskPushNotificationConfig:
+        with _serving(context) as call:
+            return await Configs(call).create(params, legacy=_legacy(context))
+
+    async def on_get_task_push_notification_config(
+        self, params: types.GetTaskPushNotificationConfigRequest, context: Context
+    ) -> types.TaskPushNotificationConfig:
+        with _serving(context, None if _legacy(context) else params) as call:
+            return await Configs(call).get(params.task_id, params.id or None)
+
+    async def on_list_task_push_notification_configs(
+        self, params: types.ListTaskPushNotificationConfigsRequest, context: Context
+    ) -> types.ListTaskPushNotificationConfigsResponse:
+        with _serving(context, params) as call:
+            return types.ListTaskPushNotificationConfigsResponse(configs=await Configs(call).all(params.task_id))
+
+    async def on_delete_task_push_notification_config(
+        self, params: types.DeleteTaskPushNotificationConfigRequest, context: Context
+    ) -> None:
+        with _serving(context, params) as call:
+            await Configs(call).delete(params.task_id, params.id)
+
+    async def on_get_extended_agent_card(
+        self, params: types.GetExtendedAgentCardRequest, context: Context
+    ) -> types.AgentCard:
+        raise UnsupportedOperationError("This agent has no extended card.")
+
+
+@contextmanager
+def _serving(context: Context, params: Proto | None = None) -> Iterator[Call]:
+    with translated():
+        call = Call(context.state["http"])
+        if params is not None:
+            validate_proto_required_fields(params)
+        yield call
+
+
+def _history(options: types.SendMessageConfiguration | types.GetTaskRequest | types.ListTasksRequest) -> int | None:
+    validate_history_length(options)
+    return options.history_length if options.HasField("history_length") else None
+
+
+def _legacy(context: Context) -> bool:
+    """The SDK has checked the version, and none means 0.3."""
+    return not context.state["headers"]["a2a-version"].strip().startswith("1")

@@ -1,0 +1,90 @@
+"""What a caller's message does: it starts a run, answers a question, or joins the conversation."""
+
+from typing import NamedTuple
+from uuid import uuid4
+
+from a2a.types import Message, Role, SendMessageRequest
+from a2a.utils.errors import UnsupportedOperationError
+from google.protobuf.json_format import MessageToDict
+
+from gatepost.core.data import Json, canonical, digest, dump
+from gatepost.core.errors import Invalid
+from gatepost.core.message import Message as Said
+from gatepost.core.run import RunStatus
+from gatepost.core.store import Reader
+from gatepost.core.story import Story
+from gatepost.listeners.a2a.ids import ids_of, task_id
+from gatepost.listeners.a2a.parts import read_parts
+from gatepost.listeners.a2a.status import for_caller
+from gatepost.server.a2a.call import Call
+from gatepost.server.a2a.configs import Configs, Wanted
+from gatepost.server.idempotency import signal_id
+
+
+class Taken(NamedTuple):
+    """The run once it has the message. `turn` is the index of its first turn that is no older than the message."""
+
+    reader: Reader
+    turn: int
+
+
+async def take(call: Call, request: SendMessageRequest, *, legacy: bool) -> Taken:
+    message, options = request.message, request.configuration
+    if message.role != Role.ROLE_USER:
+        raise Invalid("A caller's message has the role ROLE_USER.")
+    text, data = read_parts(message.parts)
+    push = None
+    if options.HasField("task_push_notification_config"):
+        push = Configs(call).wanted(options.task_push_notification_config, legacy=legacy)
+    if message.task_id:
+        return await _follow_up(call, message, text, data, push)
+    run_id = await _start(call, message, text, data)
+    if push:
+        await Configs(call).add(run_id, push)
+    return Taken(await call.store.read(run_id), 0)
+
+
+async def _start(call: Call, message: Message, text: str | None, data: Json) -> str:
+    """Callers reuse message ids, so only an idempotency key makes a second start the same task."""
+    caller = call.access.caller
+    unique = signal_id(caller, call.key or None) or uuid4().hex[:16]
+    run_id = task_id(unique, message.message_id, message.context_id)
+    said = Said(role="user", text=dump(data).decode() if text is None else text, data=data, by=caller.name)
+    return (await call.access.start(call.graph, [said], run_id=run_id)).run_id
+
+
+async def _follow_up(call: Call, message: Message, text: str | None, data: Json, push: Wanted | None) -> Taken:
+    story = (await call.read(message.task_id)).story
+    run_id, before = story.run_id, story.seq
+    if message.context_id not in ("", ids_of(run_id).context):
+        raise Invalid("The contextId is not that of the task. Leave it out, or give the task's.")
+    if story.status.ended:
+        raise UnsupportedOperationError("The task has ended, and takes no more messages. Start a new one.")
+    named = MessageToDict(message.metadata).get("requestId")
+    key = f"a2a {digest(canonical([message.message_id, named, text, data]))}"
+    resent = story.accepted(signal_id(call.access.caller, key) or "")
+    question = None if resent else _question(story, named)
+    if push:
+        await Configs(call).add(run_id, push)
+    if question:
+        await call.access.answer(question, text=text, data=data, key=key)
+    elif not resent:
+        words = [text, None if data is None else dump(data).decode()]
+        await call.access.send(run_id, "\n".join(filter(None, words)), key=key)
+    reader = await call.store.read(run_id)
+    turns = reader.story.turns
+    return Taken(reader, next((at for at, turn in enumerate(turns) if turn.seq > before), len(turns) - 1))
+
+
+def _question(story: Story, named: Json) -> str | None:
+    """The request that the message answers, if any. It is never one that needs a person."""
+    open = [request.id for request in story.open.values() if for_caller(request)]
+    if named is not None:
+        if named not in open:
+            raise UnsupportedOperationError("metadata.requestId names no open question that a caller may answer.")
+        return str(named)
+    if story.status is not RunStatus.WAITING:
+        return None  # a task that is working has shown its caller no question
+    if len(open) > 1:
+        raise Invalid(f"{len(open)} questions are open. Name one in metadata.requestId: {', '.join(open[:5])}.")
+    return open[0] if open else None
