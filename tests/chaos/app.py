@@ -7,7 +7,6 @@ from contextlib import closing
 from datetime import timedelta
 
 from gatepost import App, Context, Graph, Policy, Result, Risk, action, append
-from gatepost.core.events import SETTLING
 
 REGIONS = ["eu", "us", "ap"]
 TURNS = 4
@@ -74,12 +73,8 @@ async def finish(ctx):
     return Result.done("done")
 
 
-class Settlements:
-    def wants(self, event):
-        return event.kind in SETTLING
-
-    def __call__(self, event):
-        ledger("INSERT INTO heard VALUES (?, ?)", event.run_id, event.seq)
+def hear(event):
+    ledger("INSERT INTO heard VALUES (?, ?)", event.run_id, event.seq)
 
 
 fan = proposing(Graph("fan").add_node("spread", spread, **STUBBORN), pay).add_node("note", note, local=True, **STUBBORN)
@@ -93,5 +88,5 @@ app = App(
     Graph("gate").add_node("gate", gate, **STUBBORN).add_node("finish", finish, **STUBBORN).add_edge("gate", "finish"),
     Graph("chat").add_node("talk", talk, **STUBBORN),
     fan,
-    listeners=[Settlements()],
+    listeners=[hear],
 )

@@ -6,7 +6,6 @@ from collections import Counter
 from contextlib import suppress
 from random import Random
 
-from gatepost.core.events import SETTLING
 from tests.chaos.app import ledger
 from tests.chaos.people import Errand, insist
 from tests.chaos.verdict import faults
@@ -55,10 +54,10 @@ async def _examine(world, errand, seen):
 
     run = await insist(lambda: world.client.get(errand.run_id))
     audit = await insist(lambda: world.client.audit(errand.run_id))
-    settled = {(event.seq,) for event in audit if event.kind in SETTLING}
+    told = {(event.seq,) for event in audit}
     with suppress(TimeoutError):
         async with asyncio.timeout(120):
-            while not settled <= set(rows("SELECT seq FROM heard WHERE run = ?")):
+            while not told <= set(rows("SELECT seq FROM heard WHERE run = ?")):
                 await asyncio.sleep(0.5)
     payments = rows("SELECT item, amount FROM payments WHERE run = ?")
     heard = [seq for (seq,) in rows("SELECT seq FROM heard WHERE run = ? ORDER BY rowid")]

@@ -11,9 +11,8 @@ def faults(run, audit, told, payments, heard):
     yield from _trail(run, audit)
     yield from _decisions(audit, told)
     yield from _actions(audit, payments)
-    settled = [event.seq for event in audit if event.kind in SETTLING]
-    if list(dict.fromkeys(heard)) != settled:
-        yield f"the listener heard {heard}, and the trail has {settled}"
+    if list(dict.fromkeys(heard)) != [event.seq for event in audit]:
+        yield f"the listener heard {heard}, and the trail has {len(audit)} events"
     said = [message.text for message in run.messages if message.role == "user"]
     if run.graph == "chat" and said != [f"turn {number}" for number in range(TURNS)]:
         yield f"the conversation is {said}"
