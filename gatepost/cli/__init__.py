@@ -8,7 +8,7 @@ import typer
 from gatepost.cli.command import guarded
 
 COMMANDS = {
-    "Run an app": ["init:init", "workers:dev", "workers:worker", "serve:serve"],
+    "Run an app": ["init:init", "workers:dev", "workers:worker", "serve:serve", "serve:token"],
     "Start and answer": ["runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"],
     "Look": ["runs:runs", "runs:show", "audit:audit", "graph:graph", "check:check"],
     "Operate": ["runs:cancel", "runs:retry", "runs:fork"],

@@ -41,7 +41,7 @@ async def reaching(temporal: Client, run_id: str = "", seconds: float = ANSWER_S
     except TimeoutError:
         raise Unavailable(f"{where} did not answer within {seconds:.0f} seconds. Is it running?") from None
     except RuntimeError as error:  # how a lazy client fails to connect
-        raise Unavailable(f"{where} cannot be reached. Is it running? {error!s:.200}") from error
+        raise Unavailable(f"{where} cannot be reached. Is it running? `gatepost check` gives the cause.") from error
     except RPCError as error:
         if any(detail.Is(NamespaceNotFoundFailure.DESCRIPTOR) for detail in error.grpc_status.details):
             raise Unavailable(f"{where} has no namespace {temporal.namespace!r}. Check TEMPORAL_NAMESPACE.") from error

@@ -26,12 +26,13 @@ class Office:
         self.url = await self.stack.enter_async_context(listening(create_app(self.client, settings, app)))
 
     async def window(self, **options):
-        context = await self.browser.new_context(base_url=self.url, **options)
+        url = self.url  # a test may open another server while this window is still polling
+        context = await self.browser.new_context(base_url=url, **options)
         context.set_default_timeout(PATIENCE_MS)
         page = await context.new_page()
         page.on("pageerror", lambda error: self.complaints.append(str(error)))
         page.on("console", lambda line: "Content Security" in line.text and self.complaints.append(line.text))
-        page.on("request", lambda sent: sent.url.startswith((self.url, "data:")) or self.complaints.append(sent.url))
+        page.on("request", lambda sent: sent.url.startswith((url, "data:")) or self.complaints.append(sent.url))
         return page
 
     async def sign_in(self, name, groups="", at="/", **options):
