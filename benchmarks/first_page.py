@@ -1,48 +1,31 @@
 """How long the inbox's first page takes among many pending requests, from a real `gatepost serve` with no worker up."""
 
-import argparse
 import asyncio
 import os
 import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
-from datetime import timedelta
 from statistics import median, quantiles
 from time import perf_counter
 
 import httpx
 
-from benchmarks.trial import in_parallel
-from gatepost import App, Client, Policy, Worker
 from gatepost.server.tokens import new_token
-from gatepost.temporal.embedded import DevServer, free_port
+from gatepost.temporal.embedded import free_port
 
 GROUPS = ["finance", *(f"team-{number}" for number in range(19))]
-PER_SECOND = 5
+PER_SECOND, SECONDS = 5, 40
 
 
-async def first_page(requests, seconds):
+async def first_page(server, client, requests):
     """The reviewer may decide every request. Each path is asked for long enough to span several refreshes."""
     token, entry = new_token("ana", ["review"], GROUPS)
-    with tempfile.TemporaryDirectory() as directory:
-        async with DevServer(directory, port=free_port(), ui_port=None) as server:
-            client = await Client.connect(server.address, task_queue="first-page")
-            async with Worker(App(), client):
-                await in_parallel(lambda number: _ask(client, number), range(requests), 16)
-            while len([each async for each in client.inbox()]) < requests:
-                await asyncio.sleep(1)
-            with _serve(directory, server.address, client.task_queue, entry) as url:
-                headers = {"Authorization": f"Bearer {token}"}
-                async with httpx.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
-                    await _ready(http)
-                    await _report(http, requests, seconds)
-
-
-async def _ask(client, number):
-    policy = Policy(reviewers=["group:finance"], timeout=timedelta(hours=4, seconds=number * 7919 % 86400))
-    params = {"order": f"A-{number}", "amount": "40.00"}
-    await client.allow(f"Refund order A-{number}", "refund", params, policy=policy, by=f"clerk-{number % 50}")
+    with tempfile.TemporaryDirectory() as directory, _serve(directory, server.address, client.task_queue, entry) as url:
+        headers = {"Authorization": f"Bearer {token}"}
+        async with httpx.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
+            await _ready(http)
+            await _report(http, requests)
 
 
 @contextmanager
@@ -67,13 +50,13 @@ async def _ready(http):
             await asyncio.sleep(0.2)
 
 
-async def _report(http, requests, seconds):
+async def _report(http, requests):
     whole = {"/": f"{requests:,} requests", "/api/approvals": f'"total":{requests}}}'}
     print(f"{requests:,} pending; the very first page, cold: {await _ms(http, '/', whole['/']):.0f} ms")
     for path, proof in whole.items():
         # On a timetable: waiting for each answer first would take fewer samples just when the server is slow.
         asked = []
-        for _ in range(round(seconds * PER_SECOND)):
+        for _ in range(SECONDS * PER_SECOND):
             asked.append(asyncio.create_task(_ms(http, path, proof)))
             await asyncio.sleep(1 / PER_SECOND)
         times = await asyncio.gather(*asked)
@@ -87,10 +70,3 @@ async def _ms(http, path, proof):
     took = perf_counter() - start
     assert proof in response.raise_for_status().text, f"{path} does not count every request"
     return 1000 * took
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser("python -m benchmarks.first_page", description=__doc__)
-    parser.add_argument("--requests", type=int, default=5000)
-    parser.add_argument("--seconds", type=float, default=60, help="how long each path is asked for")
-    asyncio.run(first_page(**vars(parser.parse_args())))

@@ -7,6 +7,7 @@ from time import perf_counter
 from uuid import uuid4
 
 from benchmarks.contenders.on_gatepost import gate_graph
+from benchmarks.first_page import first_page
 from benchmarks.served import megabytes, worker_process
 from benchmarks.trial import in_parallel, timed
 from gatepost import App, Client, Policy
@@ -22,6 +23,7 @@ async def waiting(server, options):
         few = await _resume_ms(client, [await _pause(client) for _ in range(10)])
         await in_parallel(lambda number: _ask(client, number), range(half), 16)
     await _inbox(client, half)
+    await first_page(server, client, half)
     with worker_process("benchmarks.waiting:app", client) as worker:
         paused = []
 
@@ -45,7 +47,8 @@ async def _pause(client):
 
 async def _ask(client, number):
     policy = Policy(reviewers=["group:finance"], timeout=timedelta(hours=4, seconds=number * 7919 % 86400))
-    await client.allow(f"Refund order A-{number}", "refund", {"order": f"A-{number}", "amount": "40.00"}, policy=policy)
+    params = {"order": f"A-{number}", "amount": "40.00"}
+    await client.allow(f"Refund order A-{number}", "refund", params, policy=policy, by=f"clerk-{number % 50}")
 
 
 async def _resume_ms(client, run_ids):

@@ -1,7 +1,6 @@
 """The `gatepost` command. Its modules import the engine only inside a command, so that `--help` is quick."""
 
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -26,6 +25,5 @@ def main() -> None:
     )
     for entry in (entry for entries in COMMANDS.values() for entry in entries):
         module, _, name = entry.partition(":")
-        if find_spec(f"gatepost.cli.{module}"):
-            cli.command(name)(guarded(getattr(import_module(f"gatepost.cli.{module}"), name)))
+        cli.command(name)(guarded(getattr(import_module(f"gatepost.cli.{module}"), name)))
     cli(prog_name="gatepost")
