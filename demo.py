@@ -7,11 +7,11 @@ from urllib.parse import quote
 
 from gatepost import Client, GatepostError, Refused, Run, Worker
 from gatepost.cli.asking import ask
-from gatepost.cli.audit import print_trail
 from gatepost.cli.output import say
 from gatepost.cli.samples import open_sample
+from gatepost.cli.trail import print_trail
 from gatepost.temporal.embedded import DEFAULT_UI_PORT, DevServer, ensure_server
-from gatepost.temporal.settings import configured_address, configured_namespace
+from gatepost.temporal.settings import configured_address
 from workflows import app
 
 PLAN = "Ship the changes?"
@@ -19,7 +19,7 @@ KEPT = "The run is still waiting. Start the demo again to go on with it."
 
 
 async def main() -> int:
-    async with ensure_server(namespace=configured_namespace()) as server:
+    async with ensure_server() as server:
         client = await Client.connect()
         async with Worker(app, client):
             run = await open_sample(client, "release", input=PLAN)

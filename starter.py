@@ -11,12 +11,11 @@ from contextlib import AsyncExitStack
 
 from gatepost import Client, GatepostError, Run, Worker
 from gatepost.temporal.embedded import ensure_server
-from gatepost.temporal.settings import configured_namespace
 
 
 async def main(args: argparse.Namespace) -> Run:
     async with AsyncExitStack() as stack:
-        own_server = await stack.enter_async_context(ensure_server(namespace=configured_namespace()))
+        own_server = await stack.enter_async_context(ensure_server())
         client = await Client.connect()
         if own_server:
             # No worker can be on a server that has only just started, and that ends with this process.

@@ -7,13 +7,12 @@ from gatepost import Client, GatepostError, Worker
 from gatepost.cli.logs import configure_logging
 from gatepost.cli.settings import WorkerSettings
 from gatepost.temporal.embedded import ensure_server
-from gatepost.temporal.settings import configured_namespace
 from workflows import app
 
 
 async def main() -> None:
     configure_logging()
-    async with ensure_server(namespace=configured_namespace()):
+    async with ensure_server():
         client = await Client.connect(metrics=WorkerSettings.load().metrics)
         await Worker(app, client).run()
 

@@ -5,11 +5,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
 from activities.ledger import Ledger
-from gatepost.settings import Section
 
 
-class Settings(Section):
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="GATEPOST_", env_file=".env", env_file_encoding="utf-8-sig", env_ignore_empty=True, extra="ignore"
+    )
+
     ledger: Path = Path(".gatepost/ledger.db")
 
 
@@ -20,4 +25,4 @@ class Deps:
 
 @asynccontextmanager
 async def lifespan() -> AsyncIterator[Deps]:
-    yield Deps(ledger=Ledger(Settings.load().ledger))
+    yield Deps(ledger=Ledger(Settings().ledger))

@@ -14,7 +14,7 @@ Amount = Annotated[Decimal, Field(gt=0, max_digits=12, decimal_places=2)]
 
 _ORDER = re.compile(r"\b[A-Z]{1,4}-\d+\b", re.IGNORECASE)
 _DOLLARS = re.compile(r"\$\s*(\d(?:[\d,.]*\d)?\w*)")
-_UNCLEAR = re.compile(r"-\s*\$|\$\s*[\d,]*(\.\d{3}|[\d.]*\s+(\d|k\b|hundred|thousand|[mb]illion))", re.IGNORECASE)
+_UNCLEAR = re.compile(r"-\s*\$|\$\s*\d[\d,]*(\.\d{3}|[\d.]*\s+(\d|k\b|hundred|thousand|[mb]illion))", re.IGNORECASE)
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 
 

@@ -9,28 +9,16 @@ from pydantic import BaseModel
 
 WIDTH = 120
 
-# Spelled without an underscore, since other modules of gatepost use them. A user has no need to.
-INTERNAL = {
-    "Action": "__init__ fn fixed_policy policy_fn check_fn takes_context read shown",
-    "App": "policy explain listeners lifespan blueprints",
-    "Context": "__init__",
-    "DevServer": "directory database log port ui_port namespace",
-    "Graph": "state max_steps timeout keep_messages",
-    "Message": "model_config",
-    "Notify": "parts check send",
-    "Policy": "model_config",
-    "Receipt": "answers",
-    "Result": "kind text messages state expects params policy calls",
-    "Webhook": "kinds check send",
-}
+# Only gatepost makes these, and its errors.
+HANDED_OUT = {"Action", "Context"}
 
 
 def spell(thing):
     if inspect.isfunction(thing):
-        return _function(_source(thing))
+        return "@asynccontextmanager\n" * hasattr(thing, "__wrapped__") + _function(_source(thing))
     bases = [base.__name__ for base in thing.__bases__ if issubclass(thing, Exception) or base.__name__ == "RunSummary"]
     head = f"class {thing.__name__}" + (f"({', '.join(bases)})" if bases else "")
-    hidden = INTERNAL.get(thing.__name__, "").split() + ["__init__"] * issubclass(thing, Exception)
+    hidden = ["__init__"] if thing.__name__ in HANDED_OUT or issubclass(thing, Exception) else []
     members = {name: line for name, line in _members(thing) if name not in hidden}
     shown = [line for name, line in members.items() if name == "__init__" or not name.startswith("_")]
     return "\n    ".join([head + ":" * bool(shown), *shown])
@@ -76,7 +64,8 @@ def _method(node):
 
 def _function(node, indent=0):
     streams = any(isinstance(each, ast.Yield) for each in ast.walk(node))
-    head = ("async def " if isinstance(node, ast.AsyncFunctionDef) and not streams else "def ") + node.name
+    awaited = not streams or node.decorator_list
+    head = ("async def " if isinstance(node, ast.AsyncFunctionDef) and awaited else "def ") + node.name
     result = "" if node.name in ("__init__", "action") else f" -> {_type(node.returns)}"
     # Lines break only between parameters.
     parts = _parameters(node.args)

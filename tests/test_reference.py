@@ -21,7 +21,6 @@ from gatepost.core.signals import Code, Decision, Receipt
 from gatepost.core.start import Allow
 from gatepost.settings import Section
 from gatepost.temporal import client, rpc, visibility, workflow
-from gatepost.temporal.embedded import DevServer, free_port
 from tests.signatures import spell
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -30,7 +29,7 @@ WITH_GENERATED_PARTS = ["approvals.md", "reference.md"]
 
 PACKAGES = [import_module(f"gatepost{name}") for name in ("", ".testing", ".listeners", ".agent")]
 PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__} | {
-    each.__name__: each for each in (Action, Ending, Receipt, RunSummary, Vote, DevServer, free_port)
+    each.__name__: each for each in (Action, Ending, Receipt, RunSummary, Vote)
 }
 
 
@@ -85,6 +84,20 @@ def test_the_generated_parts_are_current(page):
 def test_the_reference_has_every_public_name():
     listed = [name for found in GENERATED.finditer(text("reference.md")) for name in found[2].split()]
     assert sorted(listed) == sorted(PUBLIC)
+
+
+def test_the_manual_and_the_example_graphs_import_only_public_names():
+    root, exported = DOCS.parent, {package.__name__: package.__all__ for package in PACKAGES}
+    patterns = ["README.md", "docs/*.md", "workflows/*.py", "activities/*.py", "gatepost/cli/skeleton/**/*.txt"]
+    imported = {
+        (module, name)
+        for pattern in patterns
+        for path in root.glob(pattern)
+        for module, names in re.findall(r"from (gatepost[\w.]*) import (.*)", path.read_text(encoding="utf-8"))
+        for name in names.split(", ")
+    }
+    assert ("gatepost.agent", "agent") in imported
+    assert [(module, name) for module, name in imported if name not in exported.get(module, ())] == []
 
 
 def test_the_blocking_client_has_every_call():
@@ -164,7 +177,7 @@ LIMITS = {
     "A person's groups": "GROUPS",
     "A quorum": bound(Policy, "quorum", "maximum"),
     "Calls in one": "CALLS_PER_STEP",
-    "Steps along": Graph("any").max_steps,
+    "Steps along": Graph("any")._options.max_steps,
     "Items": "EACH_ITEMS",
     "Branches": "OPEN_BRANCHES",
     "Forks": "FORK_DEPTH",

@@ -6,12 +6,13 @@ import typer
 
 from gatepost.cli.command import guarded
 
-COMMANDS = {
-    "Run an app": ["init:init", "workers:dev", "workers:worker", "serve:serve", "serve:token"],
-    "Start and answer": ["runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"],
-    "Look": ["runs:runs", "runs:show", "audit:audit", "graph:graph", "check:check"],
-    "Operate": ["runs:cancel", "runs:retry", "runs:fork"],
-}
+# In the order of `--help`, each as module:function.
+COMMANDS = [
+    *("init:init", "workers:dev", "workers:worker", "serve:serve", "serve:token"),
+    *("runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"),
+    *("runs:runs", "runs:show", "audit:audit", "graph:graph", "check:check"),
+    *("runs:cancel", "runs:retry", "runs:fork"),
+]
 
 
 def main() -> None:
@@ -23,7 +24,7 @@ def main() -> None:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
-    for entry in (entry for entries in COMMANDS.values() for entry in entries):
+    for entry in COMMANDS:
         module, _, name = entry.partition(":")
         cli.command(name)(guarded(getattr(import_module(f"gatepost.cli.{module}"), name)))
     cli(prog_name="gatepost")

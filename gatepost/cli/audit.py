@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Annotated, TextIO
 import typer
 
 from gatepost.cli.command import AsJson, Exit
-from gatepost.cli.output import clock, print_fields, print_json, print_table, say
+from gatepost.cli.output import print_fields, print_json, say
+from gatepost.cli.trail import print_trail
 
 if TYPE_CHECKING:
     from gatepost import Client
@@ -57,34 +58,6 @@ async def audit(
         return await _export(events, await _header(client, run_id, span), form, output, key)
     found = [event async for event in events]
     return print_json(found) if as_json else print_trail(found, runs=run_id is None)
-
-
-def print_trail(events: Iterable["Event"], *, runs: bool = False) -> None:
-    rows = [(e.run_id, e.seq, clock(e.time), e.kind, e.action or e.node, _who(e), _detail(e)) for e in events]
-    start = 0 if runs else 1
-    print_table(["RUN", "#", "TIME", "EVENT", "AT", "BY", "DETAIL"][start:], [row[start:] for row in rows])
-
-
-def _who(event: "Event") -> str:
-    notes = [event.via and f"via {event.via}", event.unverified and "unverified"]
-    return " ".join([*filter(None, [event.by]), *(f"({note})" for note in notes if note)])
-
-
-def _detail(event: "Event") -> str:
-    from gatepost.core.data import dump
-    from gatepost.core.errors import clip
-
-    request, outcome = event.request, event.outcome
-    parts = [": ".join(filter(None, [event.code, event.text])), event.attempt and f"tried: {event.attempt}"]
-    if request is not None and event.kind == "request.opened":
-        parts.append(request.reason)
-    if request is not None and event.kind == "request.voted":
-        parts.append(f"{len(request.votes)} of {request.policy.quorum}")
-    if request is not None and request.params is not None and event.kind.endswith(("opened", "edited", "approved")):
-        parts.append(clip(dump(request.params).decode(), 300))
-    if outcome and outcome.result is not None:
-        parts.append(clip(dump(outcome.result).decode(), 300))
-    return "; ".join(filter(None, parts))
 
 
 def _form(format: str | None, output: Path | None, key: Path | None, as_json: bool) -> str | None:

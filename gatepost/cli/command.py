@@ -21,7 +21,6 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.", show_
 
 
 class Exit(IntEnum):
-    OK = 0
     FAILED = 1
     BAD_INPUT = 2
     REFUSED = 3

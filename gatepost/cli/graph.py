@@ -18,7 +18,7 @@ def graph(
     from gatepost.core.mermaid import draw
     from gatepost.loading import load_app
 
-    blueprints = load_app(app).blueprints
+    blueprints = load_app(app)._deployment.blueprints
     if name is not None and name not in blueprints:
         raise NotFound(f"The app has no graph {name!r}. {suggest(name, blueprints)}", "unknown_graph")
     chosen = blueprints if name is None else {name: blueprints[name]}

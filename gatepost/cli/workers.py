@@ -46,18 +46,17 @@ async def dev(
     from gatepost.cli.samples import open_sample
     from gatepost.loading import load_app
     from gatepost.temporal.embedded import ensure_server
-    from gatepost.temporal.settings import configured_namespace
 
     configure_logging()
     loaded = load_app(app)
     samples = _samples(app) if demo else []
     async with AsyncExitStack() as stack:
-        server = await stack.enter_async_context(ensure_server(namespace=configured_namespace()))
+        server = await stack.enter_async_context(ensure_server())
         client = await Client.connect()
         inbox = await _open_inbox(stack, client, loaded, host=host, port=port, temporal_ui=server and server.ui_url)
         for sample in samples:
             await open_sample(client, **sample)
-        say(f"Serving {', '.join(loaded.blueprints)}. Ctrl-C stops it, and runs are kept.", err=True)
+        say(f"Serving {', '.join(loaded._deployment.blueprints)}. Ctrl-C stops it, and runs are kept.", err=True)
         say(inbox, err=True)
         await Worker(loaded, client).run()
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass
 from typing import Any
 
-from gatepost.core.action import Action
+from gatepost.core.action import Definition
 from gatepost.core.blueprint import Blueprint
 from gatepost.core.calling import takes
 from gatepost.core.errors import GraphError, Invalid, suggest
@@ -17,6 +18,17 @@ from gatepost.core.policy import Policy, check_feasible, for_action
 Explain = Callable[[str, str, str], str | Awaitable[str]]
 Listener = Callable[[Event], Awaitable[None] | None]
 Lifespan = Callable[[], AbstractAsyncContextManager[Any] | AbstractContextManager[Any] | Any]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """The engine's side of an app, with its graphs checked and by name."""
+
+    blueprints: dict[str, Blueprint]
+    policy: Policy | None
+    explain: Explain | None
+    listeners: tuple[Listener, ...]
+    lifespan: Lifespan | None
 
 
 class App:
@@ -42,37 +54,34 @@ class App:
         if explain is not None and not takes(explain, 3):
             raise GraphError(f"explain= takes a function of (prompt, action, reason), not {explain!r}.")
         # What @asynccontextmanager returns is callable too, as a decorator.
-        entered = isinstance(lifespan, AbstractAsyncContextManager | AbstractContextManager)
-        if entered:
+        if isinstance(lifespan, AbstractAsyncContextManager | AbstractContextManager):
             raise GraphError("lifespan= takes the function itself. Leave out the brackets after its name.")
         if lifespan is not None and not takes(lifespan, 0):
             raise GraphError(f"lifespan= takes a function of no arguments, not {lifespan!r}.")
-        self.policy = policy
-        self.explain = explain
-        self.listeners = tuple(listeners)
-        self.lifespan = lifespan
-        self.blueprints: dict[str, Blueprint] = {}
-        for graph in graphs:
-            self._add(graph)
+        self._deployment = Deployment(_blueprints(graphs, policy), policy, explain, tuple(listeners), lifespan)
 
-    def _add(self, graph: Graph) -> None:
+
+def _blueprints(graphs: Sequence[Graph], app_policy: Policy | None) -> dict[str, Blueprint]:
+    found: dict[str, Blueprint] = {}
+    for graph in graphs:
         if not isinstance(graph, Graph):
             raise GraphError(f"App takes graphs, as in App(first, second), not {graph!r}.")
-        if graph.name in self.blueprints:
+        if graph.name in found:
             raise GraphError(f"Two graphs are named {graph.name!r}. A name is a workflow type, and must be unique.")
-        self.blueprints[graph.name] = blueprint = Blueprint(graph)
-        for action in blueprint.actions.values():
-            self._check_action(action)
+        found[graph.name] = Blueprint(graph)
+        for action in found[graph.name].actions.values():
+            _check_action(action, app_policy)
+    return found
 
-    def _check_action(self, action: Action[..., Any]) -> None:
-        check_name(action.name, "action")
-        own = action.fixed_policy
-        known = action.schema.get("properties", {})
-        for name in own.editable if own and isinstance(own.editable, list) else []:
-            if name not in known:
-                raise GraphError(f"Action {action.name} has no parameter {name!r} to edit. {suggest(name, known)}")
-        if action.policy_fn is None and (policy := for_action(action.risk, own, self.policy)):
-            try:
-                check_feasible(policy)
-            except Invalid as error:
-                raise GraphError(f"Action {action.name}: {error}") from None
+
+def _check_action(action: Definition, app_policy: Policy | None) -> None:
+    check_name(action.name, "action")
+    own, known = action.fixed_policy, action.parameters.schema.get("properties", {})
+    for name in own.editable if own and isinstance(own.editable, list) else []:
+        if name not in known:
+            raise GraphError(f"Action {action.name} has no parameter {name!r} to edit. {suggest(name, known)}")
+    if action.policy_fn is None and (policy := for_action(action.risk, own, app_policy)):
+        try:
+            check_feasible(policy)
+        except Invalid as error:
+            raise GraphError(f"Action {action.name}: {error}") from None

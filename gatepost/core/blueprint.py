@@ -1,11 +1,10 @@
 """A graph checked whole, with its subgraphs inlined: node `b` of subgraph `a` is `a/b`."""
 
 from dataclasses import replace
-from typing import Any
 
 from pydantic import BaseModel
 
-from gatepost.core.action import Action
+from gatepost.core.action import Definition
 from gatepost.core.errors import GraphError, suggest
 from gatepost.core.graph import Edge, Graph, Node
 from gatepost.core.joins import Joins
@@ -22,7 +21,7 @@ class Blueprint:
     """`edges` lists, for each node and subgraph, the edges that leave it, in the order they were added."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+        self.graph, self.options = graph, graph._options
         self.nodes: dict[str, Node] = {}
         self.edges: dict[str, list[Edge]] = {}
         self.entries: dict[str, str] = {}
@@ -44,14 +43,14 @@ class Blueprint:
             raise graph._error("it has no nodes. Add one with add_node().")
         prefix, around = f"{scope}/" if scope else "", (graph, *around)
         self.entries[scope] = prefix + next(iter(graph._nodes))
-        self.models[scope] = graph.state
+        self.models[scope] = graph._options.state
         for name, node in graph._nodes.items():
             self.edges[prefix + name] = []
             if isinstance(node, Graph):
                 self._inline(node, prefix + name, around)
             else:
                 target = node.target.model_copy(update={"node": prefix + name})
-                self.nodes[prefix + name] = replace(node, target=target, models=tuple(g.state for g in around))
+                self.nodes[prefix + name] = replace(node, target=target, models=tuple(g._options.state for g in around))
         for edge in graph._edges:
             self._add_edge(graph, prefix, edge)
         self._check_paths(graph, scope, prefix)
@@ -60,7 +59,7 @@ class Blueprint:
         for name in (*edge.sources, *edge.targets):
             if name not in graph._nodes:
                 raise graph._error(f"an edge names {name!r}, which is no node. {suggest(name, graph._nodes)}")
-        model = graph.state
+        model = graph._options.state
         if edge.each and model and edge.each not in model.model_fields:
             raise graph._error(f"each={edge.each!r} is no field of the state. {suggest(edge.each, model.model_fields)}")
         inlined = replace(
@@ -94,9 +93,9 @@ class Blueprint:
                     "list of targets or each=; for paths that merely meet, add one plain edge from each."
                 )
 
-    def _collect_actions(self) -> dict[str, Action[..., Any]]:
-        found: dict[str, Action[..., Any]] = {}
-        for action in (action for node in self.nodes.values() for action in node.actions):
+    def _collect_actions(self) -> dict[str, Definition]:
+        found: dict[str, Definition] = {}
+        for action in (action._definition for node in self.nodes.values() for action in node.actions):
             if found.setdefault(action.name, action) is not action:
                 raise GraphError(
                     f"Graph {self.graph.name!r} has two actions named {action.name!r}. Give one a name= of its own."

@@ -11,7 +11,7 @@ from gatepost.core.errors import clip
 from gatepost.core.journal import Journal
 from gatepost.core.request import Request, RequestStatus, deciders, needs_name
 from gatepost.core.review import Change, Review
-from gatepost.core.signals import Code, Decision, Receipt, Refusal, Signal, receipt_for
+from gatepost.core.signals import Code, Decision, Receipt, Refusal, Signal, answers, receipt_for
 from gatepost.core.tasks import Checked
 
 CARRIED_BYTES = 200_000
@@ -106,7 +106,7 @@ class Desk:
     def is_resend(self, signal: Signal) -> bool:
         """Deal with a signal whose id has been seen, and say whether it was one."""
         earlier = self._receipts.get(signal.id) if signal.id else None
-        if earlier and earlier.answers(signal):
+        if earlier and answers(earlier, signal):
             self._journal.judged(0)
         elif earlier and earlier.accepted:
             refusal = Refusal(Code.INVALID, f"The id {signal.id!r} was used for another signal. Use a new one.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gatepost.core import names, proposals, state
-from gatepost.core.app import App
+from gatepost.core.app import Deployment
 from gatepost.core.blueprint import Blueprint, scope_of
 from gatepost.core.branch import Branch
 from gatepost.core.data import Json
@@ -13,7 +13,7 @@ from gatepost.core.steps import Proposal, Propose, Route, Split, Stop
 from gatepost.core.story import Story
 
 
-def stalls(app: App, story: Story) -> list[str]:
+def stalls(app: Deployment, story: Story) -> list[str]:
     """Each reason why the run would stall if `app` were deployed."""
     if story.graph == names.APPROVAL or story.status.ended:
         return []

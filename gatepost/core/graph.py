@@ -54,6 +54,14 @@ class Edge:
     limit: int
 
 
+@dataclass(frozen=True)
+class Options:
+    state: type[BaseModel] | None
+    max_steps: int
+    timeout: timedelta | None
+    keep_messages: int | None
+
+
 class Graph:
     """Nodes and the edges between them. The first node added is the entry.
 
@@ -73,10 +81,12 @@ class Graph:
         self.name = check_name(name, "graph")
         if state is not None and not (isinstance(state, type) and issubclass(state, BaseModel)):
             raise GraphError(f"Graph {name!r}: state= takes a pydantic model class, not {state!r}.")
-        self.state = state
-        self.max_steps = self._count("max_steps", max_steps)
-        self.timeout = None if timeout is None else self._duration("timeout=", timeout)
-        self.keep_messages = None if keep_messages is None else self._count("keep_messages", keep_messages)
+        self._options = Options(
+            state,
+            self._count("max_steps", max_steps),
+            None if timeout is None else self._duration("timeout=", timeout),
+            None if keep_messages is None else self._count("keep_messages", keep_messages),
+        )
         self._nodes: dict[str, Node | Graph] = {}
         self._edges: list[Edge] = []
 

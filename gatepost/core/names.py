@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Annotated
+from urllib.parse import quote
 
 from pydantic import AfterValidator, StrictStr
 
@@ -62,6 +63,11 @@ def run_of(request_id: str) -> str:
             "unknown_request",
         )
     return run_id
+
+
+def request_path(request_id: str) -> str:
+    """Where the server has the request's page. Links that were sent out lead there, so it never moves."""
+    return f"/requests/{quote(request_id, safe='')}"
 
 
 def _person(name: str) -> str:

@@ -1,11 +1,10 @@
 """Judges calls by the deployed code: their policy, an edit to them, and whether an approval still holds."""
 
 import inspect
-from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from gatepost.core.action import Action
+from gatepost.core.action import Definition
 from gatepost.core.calling import call
 from gatepost.core.data import Json, canonical
 from gatepost.core.errors import Invalid, clip, describe, field_errors
@@ -14,11 +13,11 @@ from gatepost.core.steps import Proposal
 from gatepost.core.tasks import Checked
 
 
-async def propose(action: Action[..., Any], params: Json, app_policy: Policy | None, id: str | None = None) -> Proposal:
+async def propose(action: Definition, params: Json, app_policy: Policy | None, id: str | None = None) -> Proposal:
     """A call whose policy cannot be computed carries the error, and is never run."""
     policy, error = None, None
     try:
-        policy = for_action(action.risk, await _own_policy(action, action.read(params)), app_policy)
+        policy = for_action(action.risk, await _own_policy(action, action.parameters.read(params)), app_policy)
     except Exception as raised:
         error = f"{action.name} was not run: its policy raised {describe(raised)}"
     if policy and policy.editable is None and action.check_fn:
@@ -30,14 +29,14 @@ async def propose(action: Action[..., Any], params: Json, app_policy: Policy | N
         risk=action.risk,
         policy=policy,
         fallback=app_policy if app_policy and not policy else Policy(),
-        form=action.schema if policy and policy.editable else None,
+        form=action.parameters.schema if policy and policy.editable else None,
         timeout=action.timeout,
         idempotent=action.idempotent,
         error=error,
     )
 
 
-async def afresh(action: Action[..., Any], proposed: Json, params: Json, app_policy: Policy | None) -> Proposal | None:
+async def afresh(action: Definition, proposed: Json, params: Json, app_policy: Policy | None) -> Proposal | None:
     """A call that a retry or a fork took over. An edit that it had still cannot loosen its policy."""
     if proposed is None:
         return None
@@ -46,16 +45,16 @@ async def afresh(action: Action[..., Any], proposed: Json, params: Json, app_pol
     return now.model_copy(update={"policy": policy, "form": first.form or now.form, "error": first.error or now.error})
 
 
-async def edit(action: Action[..., Any], params: Json, changes: Json, app_policy: Policy | None) -> Checked:
+async def edit(action: Definition, params: Json, changes: Json, app_policy: Policy | None) -> Checked:
     """The call with a reviewer's changes, or what is wrong with them."""
     if not isinstance(changes, dict):
         return Checked(errors={"params": "must be a map of the parameters to change"})
     try:
-        after = action.read(params | changes)
-        edited = action.shown(after)
+        after = action.parameters.read(params | changes)
+        edited = action.parameters.shown(after)
         if canonical(edited) == canonical(params):
             return Checked()
-        verdict = await call(action.check_fn, action.read(params), after) if action.check_fn else None
+        verdict = await call(action.check_fn, action.parameters.read(params), after) if action.check_fn else None
         if verdict is not None and verdict is not True:
             raise ValueError(verdict if isinstance(verdict, str) else "")
     except ValidationError as error:
@@ -68,11 +67,11 @@ async def edit(action: Action[..., Any], params: Json, changes: Json, app_policy
     return Checked(errors={"": proposal.error}) if proposal.error else Checked(edit=proposal)
 
 
-def as_approved(action: Action[..., Any], params: Json) -> dict[str, object]:
+def as_approved(action: Definition, params: Json) -> dict[str, object]:
     """The approved parameters as the deployed function takes them. `Invalid` if they no longer mean the same."""
     try:
-        values = action.read(params)
-        now = action.shown(values)
+        values = action.parameters.read(params)
+        now = action.parameters.shown(values)
     except ValidationError as error:
         raise Invalid(describe(error)) from None
     if differ := [
@@ -87,7 +86,7 @@ def _by_name(values: BaseModel) -> dict[str, object]:
     return dict(iter(values))
 
 
-async def _own_policy(action: Action[..., Any], values: BaseModel) -> Policy | None:
+async def _own_policy(action: Definition, values: BaseModel) -> Policy | None:
     if action.policy_fn is None:
         return action.fixed_policy
     wanted = inspect.signature(action.policy_fn).parameters

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from gatepost.core.errors import Invalid
 from gatepost.core.message import Message
 from gatepost.core.policy import Policy
 
@@ -17,11 +18,8 @@ StateChanges = Mapping[str, object] | None
 
 
 @dataclass(frozen=True)
-class Result:
-    """Build one with a class method.
-
-    Each takes `messages` to append (a string is the assistant's) and `state`, the keys to change.
-    """
+class Returned:
+    """The engine's side of a result, as the node gave it: nothing in it has been checked yet."""
 
     kind: Literal["done", "rejected", "failed", "interrupted", "listen", "propose"]
     text: str | None = None
@@ -32,20 +30,34 @@ class Result:
     policy: Policy | None = None
     calls: tuple[Call, ...] = ()
 
+
+@dataclass(frozen=True)
+class Result:
+    """Build one with a class method.
+
+    Each takes `messages` to append (a string is the assistant's) and `state`, the keys to change.
+    """
+
+    _returned: Returned
+
+    def __post_init__(self) -> None:
+        if not isinstance(self._returned, Returned):
+            raise Invalid('A Result is built by a class method, as in Result.done("text").')
+
     @classmethod
     def done(cls, text: str | None = None, *, messages: Messages = (), state: StateChanges = None) -> Result:
         """Follow the node's `done` edges. The text is appended as the assistant's, and becomes `run.text`."""
-        return cls("done", text, messages, state)
+        return cls(Returned("done", text, messages, state))
 
     @classmethod
     def rejected(cls, text: str | None = None, *, messages: Messages = (), state: StateChanges = None) -> Result:
         """Follow a `rejected` edge, or else end the run `rejected`. The text becomes `run.text`."""
-        return cls("rejected", text, messages, state)
+        return cls(Returned("rejected", text, messages, state))
 
     @classmethod
     def failed(cls, error: str, *, messages: Messages = (), state: StateChanges = None) -> Result:
         """Follow a `failed` edge, or else end the run `failed`. Unlike an exception, it is not retried."""
-        return cls("failed", error, messages, state)
+        return cls(Returned("failed", error, messages, state))
 
     @classmethod
     def interrupted(
@@ -63,12 +75,12 @@ class Result:
         `expects` is the answer's type: a pydantic model, or such a type as `bool` or `list[str]`.
         `params` are shown with the question, and prefill its form.
         """
-        return cls("interrupted", reason, messages, state, expects, params, policy)
+        return cls(Returned("interrupted", reason, messages, state, expects, params, policy))
 
     @classmethod
     def listen(cls, text: str | None = None, *, messages: Messages = (), state: StateChanges = None) -> Result:
         """Say the text, wait for the next `client.send`, and run this node again."""
-        return cls("listen", text, messages, state)
+        return cls(Returned("listen", text, messages, state))
 
     @classmethod
     def propose(
@@ -80,4 +92,4 @@ class Result:
     ) -> Result:
         """Have each call reviewed and run, then follow the node's edges with `ctx.outcomes`."""
         flat = tuple(call for each in calls for call in (each if isinstance(each, list | tuple) else [each]))
-        return cls("propose", reason, messages, state, calls=flat)  # type: ignore[arg-type]
+        return cls(Returned("propose", reason, messages, state, calls=flat))  # type: ignore[arg-type]

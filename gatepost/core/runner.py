@@ -13,8 +13,8 @@ from typing import Any
 from structlog.contextvars import bound_contextvars
 
 from gatepost.core import forms, limits, names, proposals, state
-from gatepost.core.action import Action
-from gatepost.core.app import App
+from gatepost.core.action import Definition
+from gatepost.core.app import Deployment
 from gatepost.core.blueprint import Blueprint
 from gatepost.core.calling import call
 from gatepost.core.calls import HAPPENED
@@ -54,7 +54,7 @@ Frames = Callable[[str], Awaitable[Frame]]
 class Runner:
     """`rules` holds the worker's own settings. `check_callback` raises `Invalid` for a URL that may not be called."""
 
-    def __init__(self, app: App, rules: Rules, check_callback: Callable[[str], None]) -> None:
+    def __init__(self, app: Deployment, rules: Rules, check_callback: Callable[[str], None]) -> None:
         self.app = app
         self.deps: Any = None
         self._rules = rules.model_copy(update={"listeners": bool(app.listeners)})
@@ -90,7 +90,7 @@ class Runner:
                 return await self._check(task)
 
     def rules(self, blueprint: Blueprint) -> Rules:
-        graph = blueprint.graph
+        graph = blueprint.options
         own = {"max_steps": graph.max_steps, "keep_messages": graph.keep_messages, "timeout": graph.timeout}
         return self._rules.model_copy(update=own)
 
@@ -117,7 +117,7 @@ class Runner:
 
     def _entry(self, graph: str, start: Start) -> Stepped:
         blueprint, given = self.app.blueprints[graph], start.state or {}
-        model, every = blueprint.graph.state, [*filter(None, blueprint.models.values())]
+        model, every = blueprint.options.state, [*filter(None, blueprint.models.values())]
         writes = state.writes(given, every if model else [])
         if model:
             typed = state.typed(model, given)
@@ -164,7 +164,7 @@ class Runner:
                 reason=f"The deployed action {task.action!r} does not take what was approved: {error}",
             )
         try:
-            args = [await self._action_context(task, frames)] if action.takes_context else []
+            args = [await self._action_context(task, frames)] if action.parameters.takes_context else []
         except Invalid as error:
             return Acted(how="stall", reason=f"Action {task.action!r} cannot run. {error}")
         if task.probe:
@@ -173,7 +173,7 @@ class Runner:
         if why := _no_longer_holds(task, now):
             return Acted(how="again", reason=why, call=now)
         log().info("action started")
-        return _acted(await call(action.fn, *args, **dict(values)), task.action)
+        return _acted(await call(action.fn, *args, **values), task.action)
 
     async def _action_context(self, task: ActInput, frames: Frames) -> Context[Any]:
         node = self.app.blueprints[task.graph].nodes.get(task.node)
@@ -222,7 +222,7 @@ class Runner:
             return Checked(errors={"params": f"would be past the limit of {limits.REQUEST_BYTES:,} bytes"})
         return Checked(edit=Proposal(action=request.action, params=params, risk=request.risk))
 
-    def _action(self, graph: str, name: str) -> Action[..., Any] | None:
+    def _action(self, graph: str, name: str) -> Definition | None:
         blueprint = self.app.blueprints.get(graph)
         return blueprint.actions.get(name) if blueprint else None
 

@@ -9,7 +9,7 @@ from gatepost.core.data import Json, dump
 from gatepost.core.desk import Closed, sole_question, unknown_request
 from gatepost.core.errors import NotFound, Queued, Refused
 from gatepost.core.request import Request
-from gatepost.core.signals import Code, Decision, Malformed, Receipt, Refusal, Signal, read_signal
+from gatepost.core.signals import Code, Decision, Malformed, Receipt, Refusal, Signal, answers, read_signal
 from gatepost.core.store import Reader, Store
 from gatepost.core.story import Story
 
@@ -84,7 +84,7 @@ async def _worked_out(store: Store, story: Story, signal: Signal, recorded: Rece
     """The receipt from the whole trail, when the run has ended or no longer remembers the request."""
     named = signal.request_id if isinstance(signal, Decision) else None
     for event in await trail.events(store, story) if story.previous else ():
-        if event.receipt and event.receipt.accepted and event.receipt.answers(signal):
+        if event.receipt and event.receipt.accepted and answers(event.receipt, signal):
             return event.receipt
     if named is None:
         last = next(reversed(story.requests.values()), None)

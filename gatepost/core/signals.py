@@ -126,11 +126,6 @@ class Receipt(Record):
     seq: int | None = None
     digest: str = ""
 
-    def answers(self, signal: Signal) -> bool:
-        """Whether this is the receipt of that signal, or of an earlier copy of it."""
-        named = signal.request_id if isinstance(signal, Decision) else None
-        return (self.id, self.digest) == (signal.id, content(signal)) and named in (None, self.request_id)
-
 
 class Refusal(Exception):
     """Raised inside the engine before anything has changed, and turned into a receipt."""
@@ -144,6 +139,12 @@ class Refusal(Exception):
 
 def receipt_for(signal: Signal, **facts: Json) -> Receipt:
     return Receipt(version=1, id=signal.id, digest=content(signal), **facts)
+
+
+def answers(receipt: Receipt, signal: Signal) -> bool:
+    """Whether it is the receipt of that signal, or of an earlier copy of it."""
+    named = signal.request_id if isinstance(signal, Decision) else None
+    return (receipt.id, receipt.digest) == (signal.id, content(signal)) and named in (None, receipt.request_id)
 
 
 def content(signal: Signal) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from gatepost.core import forms, limits, proposals, state
 from gatepost.core.action import Call
-from gatepost.core.app import App
+from gatepost.core.app import Deployment
 from gatepost.core.blueprint import Blueprint, scope_of
 from gatepost.core.calling import call
 from gatepost.core.changes import Changes, Write
@@ -21,7 +21,7 @@ from gatepost.core.message import Message
 from gatepost.core.outcome import Declined, Ending
 from gatepost.core.policy import Policy, amended, check_feasible, inherit
 from gatepost.core.replies import read_verdict
-from gatepost.core.result import Result
+from gatepost.core.result import Result, Returned
 from gatepost.core.routing import Router
 from gatepost.core.steps import Ask, Go, Listen, Next, Propose, Route, Rules, Stepped, Stop, Target, stall
 from gatepost.core.tasks import StepInput
@@ -39,7 +39,7 @@ class Fatal(GatepostError):
 
 @dataclass
 class Step:
-    app: App
+    app: Deployment
     blueprint: Blueprint
     rules: Rules
     deps: Any
@@ -70,7 +70,7 @@ class Step:
                 text = _rejection(self.frame) if ends else None
                 return Stepped(next=next, changes=Changes(state=tuple(filled)), text=text)
             assert node
-            return await self._read(node, result, models, filled)
+            return await self._read(node, _returned(result), models, filled)
         except Invalid as error:
             raise Fatal(str(error)) from error
 
@@ -84,9 +84,7 @@ class Step:
         router = self._router(self.frame)
         return await (router.out_of if route.leaving else router.after)(route.node, route.ending)
 
-    async def _read(self, node: Node, result: object, models: list[type[BaseModel]], filled: list[Write]) -> Stepped:
-        if not isinstance(result, Result):
-            raise Invalid(f"It returned {clip(reprlib.repr(result), 200)}, not a Result. Return Result.done(...).")
+    async def _read(self, node: Node, result: Returned, models: list[type[BaseModel]], filled: list[Write]) -> Stepped:
         text = _text(result.text)
         said = text is not None and result.kind in ("done", "listen")
         messages = _messages(result.messages) + ((Message(role="assistant", text=text or ""),) if said else ())
@@ -113,7 +111,7 @@ class Step:
             error=error,
         )
 
-    def _writes(self, node: Node, result: Result, models: list[type[BaseModel]]) -> list[Write]:
+    def _writes(self, node: Node, result: Returned, models: list[type[BaseModel]]) -> list[Write]:
         if result.state is None:
             return []
         # An untyped subgraph may keep keys of its own in the bag of a typed graph.
@@ -123,7 +121,7 @@ class Step:
             writes = state.normalised(writes, state.typed(model, bag))
         return writes
 
-    async def _pause(self, node: Node, result: Result, reason: str, after: Frame) -> Next:
+    async def _pause(self, node: Node, result: Returned, reason: str, after: Frame) -> Next:
         if result.kind == "listen":
             return Listen(do="listen", to=self._target)
         if result.kind == "interrupted":
@@ -133,7 +131,10 @@ class Step:
         for each in result.calls:
             _check_declared(node, each)
         check_size(len(reason.encode()), limits.REQUEST_BYTES // 8, "Its reason")
-        calls = [await proposals.propose(each.action, each.params, self.app.policy, each.id) for each in result.calls]
+        calls = [
+            await proposals.propose(each.action._definition, each.params, self.app.policy, each.id)
+            for each in result.calls
+        ]
         check_size(3 * len(dump(calls)), self.rules.context_bytes, "What it proposes, as it is stored,")
         prompt = next((each.text for each in reversed(after.messages) if _asks(each)), reason)
         explain = self.app.explain is not None
@@ -145,7 +146,7 @@ class Step:
             explain=explain,
         )
 
-    def _ask(self, result: Result, reason: str) -> Ask:
+    def _ask(self, result: Returned, reason: str) -> Ask:
         if not isinstance(result.policy, Policy | None):
             raise Invalid(f"policy= takes a Policy, not {clip(repr(result.policy), 80)}.")
         policy = amended(inherit(result.policy, self.app.policy), editable=None)
@@ -181,6 +182,12 @@ class Step:
         return Context(
             frame, model, run_id=task.run_id, key=task.key, deps=self.deps, reply=task.reply, actions=actions
         )
+
+
+def _returned(result: object) -> Returned:
+    if not isinstance(result, Result):
+        raise Invalid(f"It returned {clip(reprlib.repr(result), 200)}, not a Result. Return Result.done(...).")
+    return result._returned
 
 
 def _asks(message: Message) -> bool:

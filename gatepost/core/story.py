@@ -23,7 +23,7 @@ from gatepost.core.moves import Took
 from gatepost.core.request import Request
 from gatepost.core.review import Review
 from gatepost.core.run import Checkpoint, Run, RunStatus
-from gatepost.core.signals import Receipt, Signal
+from gatepost.core.signals import Receipt, Signal, answers
 from gatepost.core.snapshot import Snapshot, is_snapshot, unpack
 from gatepost.core.start import fingerprint, read_start
 from gatepost.core.steps import Go, Listen, Stepped
@@ -140,7 +140,7 @@ class Story:
         )
 
     def receipt(self, signal: Signal) -> Receipt | None:
-        return next((each for each in self._receipts.get(signal.id, ()) if each.answers(signal)), None)
+        return next((each for each in self._receipts.get(signal.id, ()) if answers(each, signal)), None)
 
     def accepted(self, signal_id: str) -> Receipt | None:
         return next((each for each in self._receipts.get(signal_id, ()) if each.accepted), None)

@@ -1,15 +1,15 @@
 """The listeners that an operator turns on by settings alone."""
 
-import copy
+from dataclasses import replace
 
-from gatepost.core.app import App, Listener
+from gatepost.core.app import Deployment, Listener
 from gatepost.listeners import posting
 from gatepost.listeners.notify import Notify
 from gatepost.listeners.settings import ListenerSettings
 from gatepost.listeners.webhook import Webhook, signing_secrets
 
 
-def with_configured(app: App) -> App:
+def with_configured(app: Deployment) -> Deployment:
     """A copy of the app that has those listeners too. A setting that could never work raises `Invalid`."""
     settings = ListenerSettings.load()
     posting.allowed()
@@ -20,6 +20,4 @@ def with_configured(app: App) -> App:
         more.append(Webhook(url, kinds=settings.webhook_kinds or None, name="GATEPOST_WEBHOOK_URL"))
     if urls := settings.notify_urls.get_secret_value().strip():
         more.append(Notify(urls))
-    served = copy.copy(app)
-    served.listeners = (*app.listeners, *more)
-    return served
+    return replace(app, listeners=(*app.listeners, *more))

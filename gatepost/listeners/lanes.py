@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from itertools import chain, count
 
-from gatepost.core.app import App, Listener
+from gatepost.core.app import Deployment, Listener
 from gatepost.core.calling import call
 from gatepost.core.data import Record
 from gatepost.core.driver import Mail
@@ -16,8 +16,8 @@ from gatepost.core.log import log
 from gatepost.core.store import Store
 from gatepost.listeners.posting import Undelivered, address
 from gatepost.listeners.push import Push
-from gatepost.listeners.receiver import Receiver
-from gatepost.listeners.webhook import Webhook
+from gatepost.listeners.receiver import Receiver, Shipped
+from gatepost.listeners.webhook import Endpoint
 
 CALLBACK = "callback"
 ATTEMPT = timedelta(seconds=30)
@@ -44,16 +44,16 @@ class Lanes:
     A webhook or a notification that is not set up to work raises `Invalid` here, before anything is served.
     """
 
-    def __init__(self, app: App, store: Store | None = None) -> None:
+    def __init__(self, app: Deployment, store: Store | None = None) -> None:
         self._store = store
-        self._listeners: dict[str, Listener] = {}
+        self._listeners: dict[str, Listener | Receiver] = {}
         for listener in _parts(app):
             name = str(getattr(listener, "name", None) or getattr(listener, "__name__", type(listener).__name__))
             names = chain([name], (f"{name}-{number}" for number in count(2)))
             self._listeners[next(each for each in names if each not in (*self._listeners, CALLBACK))] = listener
 
     def check_callback(self, url: str) -> None:
-        Webhook(url).check()
+        Endpoint(url).check()
 
     def sort(self, mail: Mail) -> list[Parcel]:
         """For the listeners and the callback. `for_hooks` sorts the rest."""
@@ -83,13 +83,14 @@ class Lanes:
         return None
 
     async def deliver(self, parcel: Parcel, event: Event) -> None:
-        listener = Webhook(parcel.url) if parcel.url else self._listeners.get(parcel.lane)
+        listener: Listener | Receiver | None = Endpoint(parcel.url) if parcel.url else self._listeners.get(parcel.lane)
         if parcel.hook and self._store:
             listener = Push(self._store, parcel.hook)
         if listener is None:
             raise Undelivered(f"The deployed app has no listener {parcel.lane!r}.")
         # In a task of its own, so that not even a listener that ignores its cancellation can keep the lane.
-        calling = asyncio.create_task(_call(listener, event.model_copy(deep=True)))
+        send = listener.send if isinstance(listener, Receiver) else listener
+        calling = asyncio.create_task(call(send, event.model_copy(deep=True)))
         try:
             if not (await asyncio.wait([calling], timeout=ATTEMPT.total_seconds()))[0]:
                 raise Undelivered(f"It did not return within {ATTEMPT.total_seconds():g} seconds.")
@@ -106,17 +107,11 @@ def for_hooks(events: Sequence[Event], hooks: Mapping[str, Hook]) -> list[Parcel
     return [Parcel(lane=f"push-{address(hook.url)}", events=turns, hook=id) for id, hook in hooks.items() if turns]
 
 
-def _parts(app: App) -> Iterator[Listener]:
+def _parts(app: Deployment) -> Iterator[Listener | Receiver]:
     for listener in app.listeners:
-        if isinstance(listener, Receiver):
-            listener.check()
-            yield from listener.parts()
+        if isinstance(listener, Shipped):
+            for receiver in listener._receivers:
+                receiver.check()
+                yield receiver
         else:
             yield listener
-
-
-async def _call(listener: Listener, event: Event) -> None:
-    try:
-        await call(listener.send if isinstance(listener, Receiver) else listener, event)
-    except SystemExit as error:  # it would end the worker's event loop
-        raise Undelivered(f"It raised {error!r}.") from None

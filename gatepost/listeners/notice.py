@@ -3,11 +3,11 @@
 import json
 import re
 from datetime import UTC
-from urllib.parse import quote
 
 from gatepost.core.data import Json
 from gatepost.core.errors import clip
 from gatepost.core.events import Event
+from gatepost.core.names import request_path
 from gatepost.core.request import Request, deciders
 
 HEADINGS = {
@@ -43,7 +43,7 @@ class Notice:
     def body(self, length: int) -> str:
         """At most `length` characters. What cannot be long comes first, so that it is never cut."""
         request = self._request
-        lines = [f"Open: {self._site}/requests/{quote(request.id, safe='')}"] if self._site else []
+        lines = [f"Open: {self._site}{request_path(request.id)}"] if self._site else []
         lines += _terms(request) if request.status.open else []
         lines += [f"{label}: {self._shown(value)}" for label, value in self._facts().items() if value is not None]
         text = "\n".join(lines)

@@ -1,7 +1,7 @@
 """Tells people about requests through apprise: mail, Slack, Teams and the rest."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gatepost.core import names
@@ -12,7 +12,7 @@ from gatepost.core.events import Event
 from gatepost.extras import need
 from gatepost.listeners.notice import HEADINGS, Notice
 from gatepost.listeners.posting import Undelivered
-from gatepost.listeners.receiver import Receiver, pick_kinds
+from gatepost.listeners.receiver import Receiver, Shipped, pick_kinds
 from gatepost.listeners.settings import ListenerSettings
 
 Urls = str | Iterable[str]
@@ -20,14 +20,12 @@ EVERY = ""
 _SCHEME = r"[A-Za-z][A-Za-z0-9+]*://"
 
 
-class Notify(Receiver):
+class Notify(Shipped):
     """A listener that sends a message on a new request, a reminder, an escalation and the decision.
 
     The apprise `urls` hear of every request. `reviewers` maps names and `group:<name>` entries to the URLs that hear
     of the requests whose policy has that entry; those in `escalate_to` hear from the escalation on.
     """
-
-    name = "notify"
 
     def __init__(
         self, urls: Urls = (), *, reviewers: Mapping[str, Urls] | None = None, kinds: str | Iterable[str] | None = None
@@ -39,17 +37,7 @@ class Notify(Receiver):
                 audiences.setdefault(url, []).append(entry)
         if not audiences:
             raise Invalid("Notify needs an apprise URL, as in Notify('mailtos://...') or Notify(reviewers={...}).")
-        self._channels = [Channel(url, entries, picked) for url, entries in audiences.items()]
-
-    def parts(self) -> Sequence[Receiver]:
-        return self._channels
-
-    def check(self) -> None:
-        for channel in self._channels:
-            channel.check()
-
-    async def send(self, event: Event) -> None:
-        await self(event)
+        self._receivers = [Channel(url, entries, picked) for url, entries in audiences.items()]
 
 
 class Channel(Receiver):

@@ -9,7 +9,7 @@ from gatepost.core.events import Event
 
 
 class Receiver(ABC):
-    """A listener that says beforehand which events it takes, and whether it is set up to take any.
+    """One destination, which says beforehand which events it takes, and whether it is set up to take any.
 
     Its `name` is written into histories and logs, so it holds no secret.
     """
@@ -27,14 +27,16 @@ class Receiver(ABC):
     def wants(self, event: Event) -> bool:
         return self.kinds is None or event.kind in self.kinds
 
-    def parts(self) -> Sequence["Receiver"]:
-        """Those that can fail by themselves, and so get a lane each."""
-        return [self]
+
+class Shipped:
+    """A listener as its user holds it. Each of its receivers can fail by itself, and so gets a lane of its own."""
+
+    _receivers: Sequence[Receiver]
 
     async def __call__(self, event: Event) -> None:
-        for part in self.parts():
-            if part.wants(event):
-                await part.send(event)
+        for receiver in self._receivers:
+            if receiver.wants(event):
+                await receiver.send(event)
 
 
 def pick_kinds(patterns: str | Iterable[str], known: Iterable[str]) -> frozenset[str]:

@@ -10,7 +10,7 @@ from gatepost.core.errors import Invalid
 from gatepost.core.events import KINDS, Event
 from gatepost.extras import need
 from gatepost.listeners import posting
-from gatepost.listeners.receiver import Receiver, pick_kinds
+from gatepost.listeners.receiver import Receiver, Shipped, pick_kinds
 from gatepost.listeners.settings import ListenerSettings
 
 _SECRET = re.compile(r"(whsec_)?([A-Za-z0-9+/]{4}){8,}([A-Za-z0-9+/]{2,3}={0,2})?")
@@ -25,7 +25,7 @@ class WebhookBody(Record):
     data: Event
 
 
-class Webhook(Receiver):
+class Webhook(Shipped):
     """A listener that posts each event, or those of some `kinds`, to `url`.
 
     The host must be in GATEPOST_WEBHOOK_HOSTS. `secret` stands in for GATEPOST_WEBHOOK_SECRET. Events that wait for
@@ -34,6 +34,15 @@ class Webhook(Receiver):
 
     def __init__(
         self, url: str, *, kinds: str | Iterable[str] | None = None, secret: str | None = None, name: str | None = None
+    ) -> None:
+        self._receivers = [Endpoint(url, kinds, secret, name)]
+
+
+class Endpoint(Receiver):
+    """A webhook's URL, or a run's own callback."""
+
+    def __init__(
+        self, url: str, kinds: str | Iterable[str] | None = None, secret: str | None = None, name: str | None = None
     ) -> None:
         address = posting.address(url)
         self.name = name or f"webhook-{address}"

@@ -49,7 +49,7 @@ def create_app(client: BaseClient, settings: ServerSettings | None = None, app: 
         api.add_exception_handler(kind, _explain)
     rest.mount(api)
     api.include_router(signin.router)
-    pages.mount(api, site)
+    pages.mount(api)
     _mount_a2a(api, site)
     return api
 

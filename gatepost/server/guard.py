@@ -92,9 +92,8 @@ class Guard:
         if "sec-fetch-site" in headers:
             ours = headers["sec-fetch-site"] == "same-origin"
         elif "origin" in headers:
-            ours = headers["origin"] == self._settings.url or headers["origin"].partition("://")[2] == headers.get(
-                "host"
-            )
+            origin = headers["origin"]
+            ours = origin == self._settings.url or origin.partition("://")[2] == headers.get("host")
         else:
             ours = not any(name.endswith("gatepost") for name in http.cookies)
         if not ours:

@@ -18,7 +18,8 @@ class Site:
     """`app` is None where the server has no graph code."""
 
     def __init__(self, client: BaseClient, settings: ServerSettings, app: App | None) -> None:
-        self.client, self.settings, self.app = client, settings, app
+        self.client, self.settings = client, settings
+        self.app = app._deployment if app else None
         self.credentials = Credentials(settings)
         self.open_requests = OpenRequests(client)
         self.settled_requests = SettledRequests(client)
@@ -43,10 +44,6 @@ Granted = Annotated[Access, Depends(access_of)]
 def base_url(http: HTTPConnection) -> str:
     """The server's public address, with no slash at its end."""
     return site_of(http).settings.url or str(http.base_url).rstrip("/")
-
-
-def request_path(request_id: str) -> str:
-    return f"/requests/{quote(request_id, safe='')}"
 
 
 def run_path(run_id: str) -> str:

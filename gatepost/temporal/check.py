@@ -76,7 +76,9 @@ async def check(app: App, client: Client) -> Report:
 
 
 async def _open_runs(client: Client) -> AsyncIterator[tuple[str, str]]:
-    found = client.temporal.list_workflows(f"{narrowing('TaskQueue', client.task_queue)} AND ExecutionStatus = 'Running'")
+    found = client.temporal.list_workflows(
+        f"{narrowing('TaskQueue', client.task_queue)} AND ExecutionStatus = 'Running'"
+    )
     while True:
         async with reaching(client.temporal):
             execution = await anext(found, None)
@@ -104,7 +106,7 @@ async def _findings(
     # What has worked without writing a journal is a workflow of the user's own, on the same task queue.
     if story.closed or (not story.begun and _worked(history)):
         return
-    for reason in stalls(app, story):
+    for reason in stalls(app._deployment, story):
         yield "stall", reason
     try:
         differs = (

@@ -21,7 +21,7 @@ from temporalio.client import WorkflowExecutionStatus
 from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
 
-from gatepost.core.app import App
+from gatepost.core.app import Deployment
 from gatepost.core.data import Json, Record, digest
 from gatepost.core.driver import Mail
 from gatepost.core.errors import NotFound
@@ -152,7 +152,7 @@ class CourierWorkflow:
 class Courier:
     """The worker's side: starts couriers, and calls the listeners for them."""
 
-    def __init__(self, app: App, client: "Client") -> None:
+    def __init__(self, app: Deployment, client: "Client") -> None:
         self._lanes, self._client = Lanes(app, client._store), client
         self._busy: Counter[str] = Counter()
         self.check_callback = self._lanes.check_callback

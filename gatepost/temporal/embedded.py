@@ -24,7 +24,7 @@ from temporalio.service import ConnectConfig, RPCError, RPCStatusCode, ServiceCl
 
 from gatepost.core.errors import Unavailable
 from gatepost.temporal.binary import temporal_binary, try_lock
-from gatepost.temporal.settings import configured_address
+from gatepost.temporal.settings import configured_address, configured_namespace
 
 DEFAULT_PORT = 7233
 DEFAULT_UI_PORT = 8233
@@ -201,14 +201,14 @@ class _Taken(Unavailable):
 
 
 @asynccontextmanager
-async def ensure_server(*, namespace: str = "default") -> AsyncIterator[DevServer | None]:
+async def ensure_server() -> AsyncIterator[DevServer | None]:
     """Runs a server under `.gatepost/` for the block, unless there is one to use: then it yields `None`.
 
     A configured address is always the one to use, whether or not it answers. No signal handler is
     installed: a worker that handles SIGTERM keeps its server while it drains, and a process that does not
     takes the server with it.
     """
-    server = None if configured_address() else await _start_default(namespace)
+    server = None if configured_address() else await _start_default(configured_namespace())
     if server is None:
         yield None
         return

@@ -41,7 +41,7 @@ class Worker:
     def __init__(self, app: App, client: Client, *, grace: timedelta = timedelta(seconds=30), **options: Any) -> None:
         if not isinstance(app, App) or not isinstance(client, Client):
             raise GraphError("Worker takes an App and a Client, as in Worker(App(graph), await Client.connect()).")
-        self._app, self._client = with_configured(app), client
+        self._app, self._client = with_configured(app._deployment), client
         self._store = TemporalStore(client.temporal, client.task_queue)
         self._options = {
             "graceful_shutdown_timeout": duration(grace),

@@ -10,7 +10,7 @@ SETTLE_SECONDS = 2.0
 
 
 class Clock:
-    """`working` holds whoever has something to do at the present time."""
+    """It moves on only when all who said that they are `working` have nothing left to do."""
 
     def __init__(self) -> None:
         self.now = datetime.now(UTC).replace(microsecond=0)

@@ -148,8 +148,8 @@ class MemoryStore:
     def _serve(self, app: App) -> None:
         if not isinstance(app, App):
             raise GraphError("MemoryClient takes an App, as in MemoryClient(App(graph)).")
-        self._lanes = Lanes(app, self)
-        self.runner = Runner(app, self.rules, self._lanes.check_callback)
+        self._lanes = Lanes(app._deployment, self)
+        self.runner = Runner(app._deployment, self.rules, self._lanes.check_callback)
 
     async def _end_lifespan(self) -> None:
         stack, self._lifespan = self._lifespan, None

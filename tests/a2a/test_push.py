@@ -32,7 +32,9 @@ async def pushed(receiver, wanted):
 
 async def test_each_change_is_pushed_signed_and_in_order_with_the_callers_credentials(receiver, stage, serve):
     heard = []
-    client = await stage.serve(App(*(each.graph for each in app.blueprints.values()), listeners=[heard.append]))
+    client = await stage.serve(
+        App(*(each.graph for each in app._deployment.blueprints.values()), listeners=[heard.append])
+    )
     office = await serve(client)
     config = pushing(receiver, token="mine", authentication={"scheme": "Bearer", "credentials": "s3cret"})
     task = await office("refunds").send("Refund me", configuration=config)

@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel
 from temporalio.common import RetryPolicy
 
-from gatepost import App, Graph, GraphError, Invalid, Message, Worker, action
+from gatepost import App, Graph, GraphError, Invalid, Message, Result, Worker, action
 from gatepost.testing import MemoryClient
 from tests.engine.graphs import one, says
 
@@ -106,3 +106,8 @@ async def test_app_keeps_the_graph_as_it_was_checked():
 def test_wrong_message_names_its_field(args, fields, cause):
     with pytest.raises(Invalid, match=cause):
         Message(*args, **fields)
+
+
+def test_a_result_is_built_only_by_a_class_method():
+    with pytest.raises(Invalid, match=r"Result\.done"):
+        Result("done")

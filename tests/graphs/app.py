@@ -1,4 +1,4 @@
-"""The graphs that the scenario tests serve, in this process and in others."""
+"""The graphs that tests serve both in this process and in others."""
 
 from gatepost import App, Context, Result, Risk, action, append
 from tests.graphs.parts import ask, returns, wire

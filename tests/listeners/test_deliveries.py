@@ -220,7 +220,12 @@ def test_courier_ids_fit_and_differ_however_long_the_names():
 
 def test_listeners_of_one_name_get_a_lane_each():
     app = App(listeners=[Ear("a"), Ear("a-2"), Ear("a"), Ear("callback")])
-    assert [parcel.lane for parcel in lanes.Lanes(app).sort(mail("r", [1]))] == ["a", "a-2", "a-3", "callback-2"]
+    assert [parcel.lane for parcel in lanes.Lanes(app._deployment).sort(mail("r", [1]))] == [
+        "a",
+        "a-2",
+        "a-3",
+        "callback-2",
+    ]
 
 
 async def test_delete_also_removes_what_was_delivered_of_that_run_alone(temporal):

@@ -49,7 +49,8 @@ async def ask(ctx):
 
 
 shipping = Graph("shipping").add_node("ask", ask)
-app = App(*(each.graph for each in workflows.app.blueprints.values()), shipping, lifespan=workflows.app.lifespan)
+example = workflows.app._deployment
+app = App(*(each.graph for each in example.blueprints.values()), shipping, lifespan=example.lifespan)
 
 
 async def refund(client, order="A-17", amount="120.00", **options):

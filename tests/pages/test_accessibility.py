@@ -7,7 +7,8 @@ from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
 from gatepost import Policy
-from gatepost.server.site import request_path, run_path
+from gatepost.core.names import request_path
+from gatepost.server.site import run_path
 from tests.pages.graphs import refund
 from tests.stages import eventually
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from playwright.async_api import expect
 
 from gatepost import Client
-from gatepost.server.site import request_path, run_path
+from gatepost.core.names import request_path
+from gatepost.server.site import run_path
 from tests.pages.graphs import refund
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gatepost import Graph, Policy, Result
+from gatepost.core.names import request_path
 from gatepost.server.app import create_app
-from gatepost.server.site import request_path
 from tests.pages.graphs import shipping
 from tests.server.sites import calling, settings_for
 

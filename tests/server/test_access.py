@@ -4,7 +4,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 from gatepost import Invalid
-from gatepost.cli.audit import print_trail
+from gatepost.cli.trail import print_trail
 from gatepost.server.access import Access
 from gatepost.server.app import create_app
 from gatepost.server.hosting import hosted

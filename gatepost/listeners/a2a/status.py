@@ -1,11 +1,10 @@
 """Which state a task is in, and what its caller is told about it."""
 
-from urllib.parse import quote
-
 from a2a.types import Part, TaskState
 
 from gatepost.core.calls import HAPPENED
 from gatepost.core.data import Json
+from gatepost.core.names import request_path
 from gatepost.core.request import Request, needs_name, title
 from gatepost.core.run import RunStatus
 from gatepost.core.story import Story, Turn
@@ -77,7 +76,7 @@ def _described(request: Request, site: str) -> dict[str, Json]:
 
 
 def _link(request: Request, site: str) -> str:
-    return f"{site}/requests/{quote(request.id, safe='')}"
+    return site + request_path(request.id)
 
 
 def _why_rejected(story: Story) -> str | None:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gatepost.core.app import App
+from gatepost.core.app import Deployment
 from gatepost.core.data import Json, parse
 from gatepost.core.errors import Invalid
 from gatepost.core.outcome import Ending
@@ -51,13 +51,13 @@ class Detail:
             return said
 
 
-def detail_of(case: Case, access: Access, app: App | None, draft: Draft | None = None) -> Detail:
+def detail_of(case: Case, access: Access, app: Deployment | None, draft: Draft | None = None) -> Detail:
     may = stance(case.request, access)
     draft = draft or Draft(form=answer_form(case.request) if may.approve else None)
     return Detail(case, may, draft, _on_expiry(case.request, app))
 
 
-def _on_expiry(request: Request, app: App | None) -> str:
+def _on_expiry(request: Request, app: Deployment | None) -> str:
     """Said only where the graph leaves no doubt: conditions and subgraphs are for the run to work out."""
     blueprint = app.blueprints.get(request.graph) if app else None
     if blueprint is None or request.node not in blueprint.nodes or "/" in request.node:

@@ -24,7 +24,7 @@ from gatepost.server.pages.rendering import STATIC, render
 from gatepost.server.paging import first
 from gatepost.server.problems import Denied, Problem
 from gatepost.server.signin import SignIn
-from gatepost.server.site import Granted, Site, site_of
+from gatepost.server.site import Granted, site_of
 from gatepost.temporal.client import Client
 
 ROWS = 50
@@ -62,7 +62,7 @@ Person = Annotated[Access, Depends(_named)]
 Number = Annotated[int, Query(ge=0, le=10**9)]
 
 
-def mount(api: FastAPI, site: Site) -> None:
+def mount(api: FastAPI) -> None:
     api.include_router(router)
     api.mount("/static", StaticFiles(directory=STATIC))
 

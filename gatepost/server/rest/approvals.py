@@ -11,12 +11,13 @@ from starlette.responses import Response
 
 from gatepost.core.data import Json, dump
 from gatepost.core.errors import Invalid
+from gatepost.core.names import request_path
 from gatepost.core.request import Request
 from gatepost.server.cache import place
 from gatepost.server.caller import Scope
 from gatepost.server.rest.bodies import Allow, Answer, Approve, Claim, Linked, Reject, Release, RequestPage
 from gatepost.server.rest.routing import Cursor, Key, Limit, new_router, reply
-from gatepost.server.site import Granted, base_url, request_path
+from gatepost.server.site import Granted, base_url
 
 PROMPT, ACTION = "High-risk operation requiring approval", "performAction"
 _PLACE = TypeAdapter(tuple[float, float, str])

@@ -1,0 +1,37 @@
+"""An audit trail, laid out for a person."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from gatepost.cli.output import clock, print_table
+
+if TYPE_CHECKING:
+    from gatepost.core.events import Event
+
+
+def print_trail(events: Iterable["Event"], *, runs: bool = False) -> None:
+    rows = [(e.run_id, e.seq, clock(e.time), e.kind, e.action or e.node, _who(e), _detail(e)) for e in events]
+    start = 0 if runs else 1
+    print_table(["RUN", "#", "TIME", "EVENT", "AT", "BY", "DETAIL"][start:], [row[start:] for row in rows])
+
+
+def _who(event: "Event") -> str:
+    notes = [event.via and f"via {event.via}", event.unverified and "unverified"]
+    return " ".join([*filter(None, [event.by]), *(f"({note})" for note in notes if note)])
+
+
+def _detail(event: "Event") -> str:
+    from gatepost.core.data import dump
+    from gatepost.core.errors import clip
+
+    request, outcome = event.request, event.outcome
+    parts = [": ".join(filter(None, [event.code, event.text])), event.attempt and f"tried: {event.attempt}"]
+    if request is not None and event.kind == "request.opened":
+        parts.append(request.reason)
+    if request is not None and event.kind == "request.voted":
+        parts.append(f"{len(request.votes)} of {request.policy.quorum}")
+    if request is not None and request.params is not None and event.kind.endswith(("opened", "edited", "approved")):
+        parts.append(clip(dump(request.params).decode(), 300))
+    if outcome and outcome.result is not None:
+        parts.append(clip(dump(outcome.result).decode(), 300))
+    return "; ".join(filter(None, parts))
