@@ -12,6 +12,7 @@ from gatepost import App, Event, Graph, Invalid, Message, Policy, Refused, Resul
 from gatepost.core import names
 from gatepost.core.signals import Decision, Malformed, Receipt, Sent, read_signal
 from gatepost.core.start import Allow, Start, read_start
+from gatepost.listeners.webhook import WebhookBody
 from tests.cli.shell import Shell
 
 SCHEMAS = Path(__file__).parent.parent / "docs/schemas"
@@ -56,6 +57,7 @@ def schemas():
         "message": sent(Sent, "string"),
         "receipt": read(Receipt),
         "event": read(Event),
+        "webhook": read(WebhookBody),
     }
     return {
         name: {"$schema": Sending.schema_dialect, "$id": f"urn:gatepost:{name}:{VERSION}", **schema}
@@ -148,7 +150,7 @@ async def test_what_crosses_a_real_server_fits_them(temporal, tmp_path):
     crossed += [("receipt", await handle.query("receipt", id)) for id in ("sent", "answered", "refused", "edited")]
     crossed += [("event", event) for event in (await Shell(tmp_path, client)("audit", run_id, "--json")).json]
 
-    assert {name for name, _ in crossed} == schemas().keys()
+    assert {name for name, _ in crossed} == schemas().keys() - {"webhook"}  # the tests of webhooks check that one
     for name, payload in crossed:
         published(name).validate(payload)
     settled = await client.temporal.get_workflow_handle(allowed.run_id).result()

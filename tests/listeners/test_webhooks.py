@@ -1,37 +1,16 @@
-"""`python -m tests.listeners.test_webhooks` writes the body's schema again."""
-
 import base64
-import json
 import logging
 from datetime import timedelta
-from pathlib import Path
 
-import jsonschema
 import pytest
 import standardwebhooks
-from pydantic.json_schema import GenerateJsonSchema
 
 from gatepost import App, Invalid, Policy, Worker
 from gatepost.listeners import Webhook, posting, webhook
 from tests.listeners.app import gated, until
 from tests.listeners.conftest import SECRET
 from tests.stages import eventually, listed
-
-SCHEMA = Path(__file__).parents[2] / "docs/schemas/webhook.json"
-
-
-class AllPresent(GenerateJsonSchema):
-    def field_is_required(self, field, total):
-        return True
-
-
-def schema():
-    made = webhook.WebhookBody.model_json_schema(mode="serialization", schema_generator=AllPresent)
-    return {"$schema": AllPresent.schema_dialect, **made}
-
-
-def test_the_published_schema_is_current():
-    assert json.loads(SCHEMA.read_text()) == schema(), __doc__
+from tests.test_schemas import published
 
 
 async def test_a_callback_gets_the_settlement_signed_and_whole(stage, receiver):
@@ -41,7 +20,7 @@ async def test_a_callback_gets_the_settlement_signed_and_whole(stage, receiver):
     await client.approve(request.id, by="ana")
     await client.approve(request.id, by="ben")
     [body] = await until(receiver.taken)
-    jsonschema.validate(body, json.loads(SCHEMA.read_text()))
+    published("webhook").validate(body)
     settled = body["data"]["request"]
     assert (body["version"], body["type"], body["data"]["by"]) == (1, "request.approved", "ben")
     assert (settled["id"], settled["approved"], settled["params"]) == (request.id, True, params)
@@ -212,7 +191,3 @@ async def test_a_wrong_setting_stops_the_worker_at_its_start(temporal, receiver,
 def test_an_unknown_kind_is_named():
     with pytest.raises(Invalid, match=r"Did you mean 'request\.approved'"):
         Webhook("https://good.invalid/", kinds=["request.aproved"])
-
-
-if __name__ == "__main__":
-    SCHEMA.write_text(json.dumps(schema(), indent=2) + "\n")
