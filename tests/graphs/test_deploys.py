@@ -34,7 +34,7 @@ def by_cents(cents: int = 0) -> None: ...
 
 
 async def forecast(stage, run, graph):
-    return " ".join(stalls(App(graph), (await stage.client._store.read(run.run_id)).story))
+    return " ".join(stalls(App(graph)._deployment, (await stage.client._store.read(run.run_id)).story))
 
 
 GATE = {"gate": ask("gate")}
@@ -57,12 +57,12 @@ async def test_forecast_names_each_stall_that_then_happens_and_heals(stage):
     await stage.serve(new)
     for why, run in runs.items():
         story = (await client._store.read(run.run_id)).story
-        assert stalls(old, story) == []
-        assert why in " ".join(stalls(new, story))
+        assert stalls(old._deployment, story) == []
+        assert why in " ".join(stalls(new._deployment, story))
         await client.approve(run.requests[0].id, by="ana")
         assert why in (await reaches(client, run.run_id, "stalled")).error
         story = (await client._store.read(run.run_id)).story
-        assert (len(stalls(old, story)), len(stalls(new, story))) == (0, 1)
+        assert (len(stalls(old._deployment, story)), len(stalls(new._deployment, story))) == (0, 1)
     await stage.serve(old)
     for run in runs.values():
         await reaches(client, run.run_id, "completed")

@@ -113,7 +113,7 @@ async def test_an_event_older_than_three_days_gets_one_try_and_frees_its_lane(te
         assert event.seq > 2
 
     client = await temporal.serve(listeners=[picky])
-    courier = Courier(App(listeners=[picky]), client)
+    courier = Courier(App(listeners=[picky])._deployment, client)
     await courier.post(mail("r", [1, 2], age=timedelta(days=3, minutes=1)))
     await courier.post(mail("r", [3]))
     await until(lambda: 3 in tried)
@@ -123,7 +123,7 @@ async def test_an_event_older_than_three_days_gets_one_try_and_frees_its_lane(te
 async def test_a_backlog_of_megabytes_keeps_its_order_in_small_histories_that_replay(temporal):
     ear = Ear(up=False)
     client = await temporal.serve(listeners=[ear])
-    courier = Courier(App(listeners=[ear]), client)
+    courier = Courier(App(listeners=[ear])._deployment, client)
     for first in range(1, 3301, 6):
         await courier.post(mail("r", range(first, first + 6), text="x" * 500))
     query = f"TaskQueue = '{client.task_queue}' AND WorkflowType = '{DELIVER}'"
@@ -159,7 +159,7 @@ async def test_a_courier_that_rolls_over_during_a_delivery_repeats_nothing(tempo
 
     temporal.worker_options = {"max_cached_workflows": 0}
     client = await temporal.serve(listeners=[slow])
-    courier = Courier(App(listeners=[slow]), client)
+    courier = Courier(App(listeners=[slow])._deployment, client)
     for first in range(1, 31, 3):
         await courier.post(mail("r", range(first, first + 3)))
         await until(lambda: 2 in heard)
@@ -185,7 +185,7 @@ async def test_a_listener_that_hangs_in_many_runs_leaves_slots_for_nodes_and_oth
 
     temporal.worker_options = {"max_concurrent_activities": 22}
     client = await temporal.serve(gated(), listeners=[hang, ear])
-    courier = Courier(App(listeners=[hang]), client)
+    courier = Courier(App(listeners=[hang])._deployment, client)
     await asyncio.gather(*(courier.post(mail(f"r{number}", [1])) for number in range(24)))
     await until(lambda: len(hanging) >= 16)
     run = await client.invoke("gated", "hello")
