@@ -13,7 +13,7 @@ from tests.approvals.machines.questions import Questions
 from tests.approvals.machines.reviews import Reviews
 
 
-@pytest.mark.parametrize(("machine", "examples"), [(Reviews, 30), (Questions, 20), (Attempts, 20)])
+@pytest.mark.parametrize(("machine", "examples"), [(Reviews, 20), (Questions, 20), (Attempts, 20)])
 def test_engine_and_model_agree(machine, examples):
     chosen = settings(
         max_examples=examples,

@@ -51,6 +51,8 @@ class Attempts(Machine):
 
     async def attempt(self, amount):
         self.attempts.append(amount)
+        if len(self.attempts) > self.call.attempts:  # one too many: let it end, so that the invariant can say so
+            return
         if self.call.fate == "failed":
             raise ConnectionError("The bank is down.")
         if self.call.fate == "confirm":  # as if its worker had died

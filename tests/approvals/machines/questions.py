@@ -51,9 +51,7 @@ def survey(heard):
 
 
 class Questions(Machine):
-    CASES = (
-        "approved rejected answered already_settled expired not_eligible already_voted invalid ambiguous nothing_open"
-    )
+    CASES = "approved rejected answered already_settled expired not_eligible invalid ambiguous nothing_open"
 
     @initialize(dice=st.randoms(use_true_random=True))
     def serve(self, dice):

@@ -33,14 +33,8 @@ MALFORMED = [
 ]
 
 
-def tiers(group):
-    return st.builds(
-        model.Tier,
-        group=st.sampled_from([group, group, None]),
-        quorum=st.sampled_from([2, 1, 2, 3]),
-        timeout=st.sampled_from([120, 45, None]),
-        self_approval=st.booleans(),
-    )
+def tier(pick, group):
+    return model.Tier(pick([group, group, None]), pick([2, 1, 2, 3]), pick([120, 45, None]), pick([True, False]))
 
 
 def shop(tier_of, risk, paid):
@@ -80,13 +74,13 @@ def shop(tier_of, risk, paid):
 class Reviews(Machine):
     CASES = "approved rejected cancelled already_settled expired not_eligible claimed already_voted stale invalid"
 
-    @initialize(small=tiers("support"), large=tiers("finance"), dice=st.randoms(use_true_random=True))
-    def serve(self, small, large, dice):
+    @initialize(dice=st.randoms(use_true_random=True))
+    def serve(self, dice):
         self.pick, self.paid, self.now = dice.choice, [], 0
         risk, least = self.pick([("medium", 1), ("medium", 1), ("high", 2)])
 
         def declared(amount):
-            return large if amount > model.LARGE else small
+            return self.large if amount > model.LARGE else self.small
 
         self.tier_of = lambda amount: replace(declared(amount), quorum=max(declared(amount).quorum, least))
         self.client = MemoryClient(shop(declared, risk, self.paid))
@@ -94,6 +88,7 @@ class Reviews(Machine):
 
     def start(self):
         self.paid.clear()
+        self.small, self.large = tier(self.pick, "support"), tier(self.pick, "finance")
         self.reviews, self.sent = {}, []
         self.begin("refunds", by=self.pick([model.STARTER, model.STARTER.title()]))
         self.adopt()
@@ -150,26 +145,30 @@ class Reviews(Machine):
             assert (receipt.status, told) == (review.status, [review.rejecter] if review.rejecter else review.votes)
         self.sent.append((signal, receipt))
         self.met(receipt.code or receipt.status)
-
-    @rule(decisions=st.lists(st.sampled_from(["approve"] * 5 + ["claim"] * 2 + ["release", "reject"]), max_size=4))
-    def review(self, decisions):
-        for decision in ["approve", *decisions]:
-            self.decide(decision)
+        if receipt.accepted and review.status != "open":
+            self.decide(pick(["approve", "reject"]), id=id)
 
     @rule()
+    def step(self):
+        """One rule, because Hypothesis switches rules off at random, and some seeds then hardly ever edited."""
+        rarer = [self.claim, self.try_near_misses, self.resend, self.wait, self.roll_over, self.cancel]
+        self.pick([self.review, self.edit] * 6 + rarer * 2 + [self.send_nonsense])()
+
+    def review(self):
+        for decision in ["approve", "approve", self.pick(["approve", "approve", "claim", "release", "reject"])]:
+            self.decide(decision)
+
     def claim(self):
         self.decide("claim", id=(id := self.pick(self.open)))
         self.try_near_misses()
         self.decide(self.pick(["reject", "release", "approve"]), id=id)
 
-    @rule()
     def edit(self):
         edits = [{"amount": amount} for amount in (4, 40, 400, 900, 4, 900, 0, 5000, "all")]
         self.decide("approve", self.pick([*edits, {"order": "C"}]))
         self.try_near_misses()
         self.decide("approve")
 
-    @rule()
     def try_near_misses(self):
         """Decisions against which only one rule stands. Chance alone seldom finds them."""
         tries = [("approve", {"amount": amount}) for amount in (4, 900)]
@@ -185,35 +184,34 @@ class Reviews(Machine):
         for (signal, code), receipt in zip(chosen, self.send(*(signal for signal, _ in chosen)), strict=True):
             assert receipt.code == code, (signal, receipt)
 
-    @rule()
     def resend(self):
         for signal, receipt in [self.pick(self.sent) for _ in self.sent[:2]]:
             assert self.send(signal) == []
             if receipt.accepted:
                 assert self.send(signal | {"by": "bob", "comment": "another"})[0].code == "invalid"
 
-    @rule()
     def send_nonsense(self):
         id = self.pick(self.open or list(self.reviews))
         sound = {"request_id": id, "by": "ana", "groups": model.GROUPS["ana"], "revision": self.reviews[id].revision}
         nonsense = [*(sound | change for change in MALFORMED), "approve", ["approve"], True]
-        assert [receipt.accepted for receipt in self.send(*(self.pick(nonsense) for _ in range(3)))] == [False] * 3
+        assert [receipt.accepted for receipt in self.send(*nonsense)] == [False] * len(nonsense)
 
-    @rule(minutes=st.sampled_from([5, 15, 30, 45]))
-    def wait(self, minutes):
+    def wait(self):
+        minutes = self.pick([5, 15, 30, 45])
         self.pass_time(minutes)
         self.advance(minutes)
 
-    @rule()
     def roll_over(self):
         self.force_rollover()
 
-    @rule(racing=st.booleans())
-    def cancel(self, racing):
+    def cancel(self):
+        racing = self.pick([True, True, False])
+
         async def cancel(id):
             vote = {"by": "bob", "groups": model.GROUPS["bob"], "revision": self.reviews[id].revision}
-            if racing:
-                self.execution.signal("resume", json.dumps({"request_id": id, "decision": "approve", **vote}).encode())
+            for who in ["ana", "bob", "cat", "dan"] if racing else []:
+                signal = vote | {"request_id": id, "decision": "approve", "by": who, "groups": model.GROUPS[who]}
+                self.execution.signal("resume", json.dumps(signal).encode())
             await self.client._memory.cancel(self.run_id, "")
             assert (await self.client.wait(self.run_id)).status == "cancelled"
             assert (await refusal(self.client.approve(id, **vote))).code in ("already_settled", "expired")
@@ -250,4 +248,5 @@ class Reviews(Machine):
             )
             assert [vote.by.strip().lower() for vote in request.votes if vote.decision == "approve"] == review.votes
             assert request.policy.quorum == max(tier.quorum for tier in review.tiers)
+            assert bool(request.policy.self_approval) == all(tier.self_approval for tier in review.tiers)
             assert (request.claimed_by and request.claimed_by.strip().lower()) == review.holder
