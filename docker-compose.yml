@@ -13,7 +13,16 @@ x-probe: &probe
   retries: 12
   start_period: 30s
 
-x-url: &url ${GATEPOST_URL:-http://localhost:8000}
+# A setting with no value in this file is passed on from .env, if it is there.
+x-settings: &settings
+  TEMPORAL_ADDRESS: temporal:7233
+  GATEPOST_URL: ${GATEPOST_URL:-http://localhost:8000}
+  GATEPOST_TASK_QUEUE:
+  GATEPOST_DATA_CONVERTER:
+  GATEPOST_PAYLOAD_STORE:  # A directory must be under /data.
+  GATEPOST_LOG_FORMAT:
+  GATEPOST_LOG_LEVEL:
+  GATEPOST_WEBHOOK_HOSTS:
 
 services:
   postgres:
@@ -83,8 +92,15 @@ services:
     init: true
     stop_grace_period: 1m  # The worker finishes its running steps on SIGTERM.
     environment:
-      TEMPORAL_ADDRESS: temporal:7233
-      GATEPOST_URL: *url
+      <<: *settings
+      GATEPOST_ROLLOVER_EVENTS:
+      GATEPOST_WEBHOOK_SECRET:
+      GATEPOST_WEBHOOK_URL:
+      GATEPOST_WEBHOOK_KINDS:
+      GATEPOST_NOTIFY_URLS:
+      GATEPOST_MODEL:
+      GATEPOST_MODEL_URL:
+      GATEPOST_MODEL_KEY:
     volumes: ["app:/data"]
     healthcheck:
       <<: *probe
@@ -105,10 +121,8 @@ services:
     init: true
     stop_grace_period: 20s
     environment:
-      TEMPORAL_ADDRESS: temporal:7233
-      GATEPOST_URL: *url
+      <<: *settings
       GATEPOST_TEMPORAL_UI: http://localhost:8233
-      # These have no value here: each is passed on from .env, if it is there.
       GATEPOST_TOKENS:
       GATEPOST_SECRET_KEY:
       GATEPOST_OIDC_ISSUER:
@@ -121,6 +135,12 @@ services:
       GATEPOST_OIDC_STARTERS:
       GATEPOST_OIDC_REVIEWERS:
       GATEPOST_OIDC_AUDITORS:
+      GATEPOST_SESSION_HOURS:
+      GATEPOST_MAX_BODY_BYTES:
+      GATEPOST_REQUESTS_PER_MINUTE:
+      GATEPOST_MAX_STREAMS:
+      GATEPOST_MAX_STREAMS_PER_CALLER:
+    volumes: ["app:/data"]
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
       <<: *probe

@@ -89,6 +89,16 @@ def test_the_worker_is_not_root_and_uses_the_stacks_server(stack):
     assert stack["services"]["worker"]["environment"]["TEMPORAL_ADDRESS"] == "temporal:7233"
 
 
+@pytest.mark.parametrize("service", ["worker", "server"])
+def test_a_service_is_given_the_settings_that_it_reads_and_no_others(service, tmp_path):
+    table = re.findall(r"^\| `(GATEPOST_\w+)` \|[^|]*\| ([^|]+) \|", (ROOT / "docs/reference.md").read_text(), re.M)
+    (tmp_path / ".env").write_text("".join(f"{name}=given\n" for name, _ in table))
+    command = [*compose_command(), "--env-file", tmp_path / ".env", "config", "--format", "json"]
+    given = json.loads(subprocess.check_output(command, cwd=ROOT))["services"][service]["environment"]
+    read = {name for name, readers in table if {service, "all", "commands"} & set(re.split(r"[,;] ", readers))}
+    assert {name for name, value in given.items() if value} == read | {"TEMPORAL_ADDRESS"}
+
+
 def test_the_server_has_no_way_in_until_the_token_command_has_written_one(stack, tmp_path):
     def settings(stack):
         given = stack["services"]["server"]["environment"].items()
