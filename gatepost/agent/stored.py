@@ -44,16 +44,17 @@ class Calling(Record):
 
 
 class Answering(Record):
-    """The data of a tool's message. An `invalid` call was never proposed."""
+    """The data of a tool's message. An `invalid` call was never proposed; an `unknown` one may have taken effect."""
 
     tool_call_id: str
     name: str
-    status: Ending | Literal["invalid"]
+    status: Ending | Literal["invalid", "unknown"]
 
 
 Data = TypeVar("Data", Calling, Answering)
 
-_MEANINGS = {
+_MEANINGS: dict[str, str] = {
+    "unknown": "This call was started and never reported back, so it may have taken effect. Do not make it again.",
     Ending.REJECTED: "A reviewer rejected this call, so it did not run. Do not make the same call again.",
     Ending.EXPIRED: "Nobody approved this call in time, so it did not run.",
 }
@@ -77,14 +78,15 @@ def refusal(call: ToolCall, why: str) -> Message:
 
 def report(outcome: Outcome, asked: ToolCall | None) -> Message:
     """What the model is told about a call. It is JSON, so that no result can pose as a reviewer's comment."""
+    status: Ending | Literal["unknown"] = "unknown" if outcome.unknown else outcome.status
     facts = {
-        "status": outcome.status,
+        "status": status,
         "result": outcome.result,
-        "error": _MEANINGS.get(outcome.status, outcome.error),
+        "error": _MEANINGS.get(status, outcome.error),
         "reviewer_comment": outcome.comment,
     }
     if asked is not None and canonical(asked.arguments) != canonical(outcome.params):
         facts["reviewer_changed_arguments_to"] = outcome.params
-    about = Answering(tool_call_id=outcome.id, name=outcome.action, status=outcome.status)
+    about = Answering(tool_call_id=outcome.id, name=outcome.action, status=status)
     text = dump({key: value for key, value in facts.items() if value is not None}).decode()
     return Message(role="tool", text=text, data=as_data(about))

@@ -1,3 +1,4 @@
+import asyncio
 import json
 from datetime import timedelta
 from decimal import Decimal
@@ -59,6 +60,22 @@ async def test_model_calls_tools_through_the_gate_answers_and_listens(stage, mod
     await client.send(run.run_id, "Thanks")
     assert (await client.wait(run.run_id)).text == "Goodbye."
     assert len(model.requests) == 4
+
+
+async def test_a_call_that_may_have_happened_is_not_told_as_a_failure(memory, model):
+    @action(risk=Risk.LOW)
+    async def ship() -> None:
+        asyncio.current_task().cancel()  # as when its worker stops
+        await asyncio.sleep(0)
+
+    model.script = [calls(tool("ship", {})), says("It may have shipped.")]
+    client = await memory.serve(agent("shop", actions=[ship]))
+    [question] = (await client.invoke("shop", "Ship it")).requests
+    await client.reject(question.id, by="ana")
+    run = await client.wait(question.run_id)
+    [told] = model.told()
+    assert (told["status"], run.messages[-2].data["status"]) == ("unknown", "unknown")
+    assert "may have taken effect" in told["error"]
 
 
 async def test_stored_messages_keep_their_format(memory, model):
