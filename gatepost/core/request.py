@@ -155,6 +155,11 @@ def deciders(request: Request) -> str | None:
     return (", ".join(vote.by for vote in request.votes if vote.by) or None) if request.approved else None
 
 
+def answer_of(request: Request) -> Json:
+    """The reply that settled a question: its data if it has any, or else its text."""
+    return next((vote.text if vote.data is None else vote.data for vote in request.votes[-1:]), None)
+
+
 def title(request: Request) -> str:
     """What is waited for, in a line."""
     return f"approval of {request.action}" if request.action else f"an answer to: {request.reason}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gatepost import Event
+from gatepost import Event, Graph, Result
 from gatepost.core.events import KINDS
 from gatepost.record.chain import ChainWriter
 from gatepost.record.dates import Span
@@ -127,6 +127,27 @@ def test_a_cell_stays_text_in_a_spreadsheet(text, cell):
     SheetWriter(out := io.StringIO(newline="")).add(event)
     [row] = rows(out.getvalue())
     assert (row["run_id"], row["by"], row["text"], row["seq"]) == (cell, cell, cell, "1")
+
+
+@pytest.mark.parametrize(
+    ("expects", "reply", "cell"),
+    [
+        (None, {"text": "=red"}, "'=red"),
+        (bool, {"data": False}, "false"),
+        (int, {"data": 12345678901234567890}, "'12345678901234567890"),
+    ],
+)
+async def test_a_sheet_has_the_answer_beside_its_comment(memory, expects, reply, cell):
+    async def ask(ctx):
+        return Result.done() if ctx.reply else Result.interrupted("Which?", expects=expects)
+
+    client = await memory.serve(Graph("g").add_node("ask", ask))
+    [request] = (await client.invoke("g")).requests
+    await client._signal_request(request.id, {"request_id": request.id, "comment": "Checked twice", **reply})
+    writer = SheetWriter(out := io.StringIO(newline=""))
+    for event in await client.audit(request.run_id):
+        writer.add(event)
+    assert [(row["text"], row["answer"]) for row in rows(out.getvalue()) if row["answer"]] == [("Checked twice", cell)]
 
 
 def test_the_docs_list_every_kind_of_event():

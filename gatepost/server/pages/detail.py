@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from gatepost.core.app import Deployment
-from gatepost.core.data import Json, parse
-from gatepost.core.errors import Invalid
+from gatepost.core.data import Json
 from gatepost.core.outcome import Ending
-from gatepost.core.request import Request
+from gatepost.core.request import Request, answer_of
 from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
 from gatepost.server.pages.draft import Draft, answer_form
@@ -41,14 +40,7 @@ class Detail:
 
     @property
     def answer(self) -> Json:
-        said = next((event.text for event in self.case.events if event.kind == "request.answered"), None)
-        # The trail has a comment in the answer's place.
-        if said is None or said == self.request.votes[-1].comment:
-            return None
-        try:
-            return parse(said, "The answer") if self.request.form else said
-        except Invalid:
-            return said
+        return answer_of(self.request)
 
 
 def detail_of(case: Case, access: Access, app: Deployment | None, draft: Draft | None = None) -> Detail:
