@@ -11,7 +11,7 @@ from gatepost.core.errors import Invalid
 from gatepost.core.moves import Settled
 from gatepost.core.outcome import Ending, Outcome
 from gatepost.core.policy import Policy, Risk, amended, check_feasible, for_action
-from gatepost.core.request import Request, RequestStatus, deciders
+from gatepost.core.request import Request, RequestStatus, deciders, needs_name
 from gatepost.core.snapshot import Job
 from gatepost.core.steps import Proposal, Propose, Retry
 from gatepost.core.tasks import (
@@ -266,6 +266,11 @@ class Calls:
         propose = self._branch(job).place.next
         assert isinstance(propose, Propose)
         return propose
+
+
+def for_starter(request: Request) -> bool:
+    """Whether a run's starter may answer it as such. Whether an action happened is for a reviewer to say."""
+    return not needs_name(request) and request.form != HAPPENED
 
 
 def _call(job: Job) -> Proposal:

@@ -127,7 +127,7 @@ class Desk:
             return review
         named = decision.request_id
         if named is None:
-            self.refuse(decision, _unnamed(list(self.reviews)))
+            self.refuse(decision, unnamed(list(self.reviews)))
         elif closed := self._closed.get(named):
             self.refuse(decision, closed.refusal(), named)
         else:
@@ -138,7 +138,7 @@ class Desk:
         """Judge a decision as of when the server received it. The clocks have been caught up to then."""
         request, arrival = review.request, checked.arrival
         if decision.request_id is None and arrival and arrival.open != (request.id,):
-            return self.refuse(decision, _unnamed(list(arrival.open)))
+            return self.refuse(decision, unnamed(list(arrival.open)))
         if not request.status.open:
             return self.refuse(decision, Closed.of(request).refusal(), request.id)
         try:
@@ -205,7 +205,7 @@ def _attempt(decision: Decision) -> str:
     )
 
 
-def _unnamed(open: list[str]) -> Refusal:
+def unnamed(open: list[str]) -> Refusal:
     if not open:
         return Refusal(Code.NOTHING_OPEN, "No request was open when this arrived. An answer is never saved for later.")
     why = f"{len(open)} requests are open" if len(open) > 1 else "The open request is an approval or has reviewers"

@@ -14,7 +14,10 @@ MOST_CHANGES = 500
 
 
 class Hook(Record):
-    """`site` is the server's address, for links. `legacy` says that the receiver reads A2A 0.3."""
+    """`site` is the server's address, for links. `legacy` says that the receiver reads A2A 0.3.
+
+    `owner` started the run that it was set on. The id may later go to another's run, which the hook must not hear of.
+    """
 
     url: str
     token: str = ""
@@ -22,6 +25,7 @@ class Hook(Record):
     credentials: str = ""
     site: str = ""
     legacy: bool = False
+    owner: str | None = None
 
 
 def turn_letter(run_id: str, graph: str, seq: int, time: datetime) -> Event:

@@ -30,6 +30,8 @@ class Push(Receiver):
 
         with suppress(NotFound):
             story = (await self._store.read(event.run_id)).story
+            if hook.owner != story.run().started_by:
+                return
             # After a rollover, the oldest turn that is left stands for those before it.
             turn = next((each for each in reversed(story.turns) if each.seq <= event.seq), story.turns[0])
             body = json.dumps(TaskView(story, hook.site).notification(turn, legacy=hook.legacy))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from gatepost.core import names, trail
 from gatepost.core.client import RunInput
 from gatepost.core.data import Json
+from gatepost.core.desk import sole_question, unnamed
 from gatepost.core.errors import NotFound, Refused, RunExists, suggest
 from gatepost.core.events import Event
 from gatepost.core.policy import Policy, Risk
@@ -198,7 +199,9 @@ class Access(Rights):
         key: str | None = None,
     ) -> Run:
         """Answer a question of the caller's own run. It returns once the answer has counted: go on with `wait`."""
-        await self._steered(run_id)
+        run = await self._steered(run_id)
+        if request_id is None and not self.can(Scope.REVIEW):
+            request_id = await self._meant(run, key)
         if request_id is not None:
             if names.run_of(request_id) != run_id:
                 raise NotFound(f"Run {run_id} has no request {request_id[:250]!r}.", "unknown_request")
@@ -236,6 +239,19 @@ class Access(Rights):
         if not self.owns(run):
             raise Denied("forbidden", f"Only whoever started run {run_id} may do this.")
         return run
+
+    async def _meant(self, run: Run, key: str | None) -> str | None:
+        """The question that an answer leaves unnamed, or None where the answer can settle nothing new.
+
+        Left to the run, it could land on a question that opens meanwhile, and that is not for this caller.
+        """
+        id = signal_id(self.caller, key)
+        if run.status.ended or (id and (await self._client._read(run.run_id)).story.accepted(id)):
+            return None
+        if (question := sole_question(run.requests)) is None:
+            refusal = unnamed([request.id for request in run.requests])
+            raise Denied(str(refusal.code), refusal.message)
+        return question.id
 
     async def _require_voice(self, request_id: str) -> None:
         """One who only starts runs may answer their own run's plain questions, and nothing else."""

@@ -12,6 +12,7 @@ from gatepost.core.names import Name
 
 class Scope(StrEnum):
     START = "start"
+    A2A = "a2a"
     REVIEW = "review"
     AUDIT = "audit"
     DELEGATE = "delegate"

@@ -1,7 +1,8 @@
 """Who may see and do what. These rules read nothing and send nothing."""
 
 from gatepost.core import names
-from gatepost.core.request import Request, has_voted, is_own, is_reviewer, needs_name
+from gatepost.core.calls import for_starter
+from gatepost.core.request import Request, has_voted, is_own, is_reviewer
 from gatepost.core.run import Run
 from gatepost.server.caller import Caller, Scope
 from gatepost.server.problems import Denied
@@ -42,7 +43,7 @@ class Rights:
         """Whether the caller may approve or answer it, claims and earlier votes aside."""
         if self.can(Scope.REVIEW):
             return self.reviews(request) and not is_own(request, self._by)
-        return self.owns(request) and not needs_name(request)
+        return self.owns(request) and for_starter(request)
 
     def awaited_by(self, request: Request) -> bool:
         """Whether it is left for the caller to decide."""

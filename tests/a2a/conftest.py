@@ -11,7 +11,7 @@ from tests.listeners.conftest import receiver  # noqa: F401
 from tests.server.sites import bearer, listening, settings_for
 
 PEOPLE = {
-    "sam": ("start",),
+    "sam": ("a2a",),
     "other": ("start",),
     "ana": ("review", "finance"),
     "boss": ("start review audit delegate", "finance"),
@@ -106,7 +106,7 @@ class Office:
 
 @pytest.fixture
 async def serve():
-    async def open(client, people=PEOPLE, **options):
+    async def open(client, people=PEOPLE, app=app, **options):
         settings, tokens = settings_for(people, **options)
         api = create_app(client, settings, app)
         url = await stack.enter_async_context(listening(api))

@@ -3,9 +3,8 @@
 import pytest
 
 from gatepost import Request
-from gatepost.core.calls import HAPPENED
-from gatepost.listeners.a2a.status import for_caller
-from tests.a2a.app import app
+from gatepost.core.calls import HAPPENED, for_starter
+from tests.a2a.app import SECRET_TEXT, app
 from tests.a2a.conftest import awaited, message, result, said, state
 
 
@@ -42,8 +41,8 @@ async def test_beside_an_approval_an_answer_goes_to_the_question_alone(office):
 
 def test_whether_an_action_happened_is_not_for_a_caller_to_say():
     question = Request(id="r~1", run_id="r", graph="g", opened_at="2026-01-01T00:00:00Z")
-    assert for_caller(question)
-    assert not for_caller(question.model_copy(update={"form": HAPPENED}))
+    assert for_starter(question)
+    assert not for_starter(question.model_copy(update={"form": HAPPENED}))
 
 
 async def test_anothers_task_looks_like_none_at_all(office, receiver):
@@ -67,12 +66,22 @@ async def test_anothers_task_looks_like_none_at_all(office, receiver):
 
 
 @pytest.mark.parametrize("path", ["", "/", "/message:send", "/v1/message:send"])
-async def test_a_call_needs_a_credential_with_the_scope_start_and_a_body_within_the_limit(office, path):
+async def test_a_call_needs_a_credential_with_a_scope_and_a_body_within_the_limit(office, path):
     async def status(caller, graph="chat", **body):
         return (await office.http.post(f"/a2a/{graph}{path}", headers=office.headers(caller), **body)).status_code
 
     assert [await status(None), await status("ana"), await status("sam", "nope")] == [401, 403, 404]
     assert await status("sam", json=message("x" * 1_000_000)) == 413
+
+
+async def test_a_token_for_a2a_alone_cannot_read_around_it(office):
+    async def read(caller, path):
+        task = await office("crash", caller).send("Go")
+        return await office.http.get(path.format(task["id"]), headers=office.headers(caller))
+
+    for path in ("/api/runs/{}", "/api/runs/{}/audit", "/api/runs/{}/events", "/runs/{}"):
+        assert (await read("sam", path)).status_code == 403, path
+        assert SECRET_TEXT in (await read("other", path)).text, path
 
 
 async def test_rates_and_streams_are_limited(memory, serve):

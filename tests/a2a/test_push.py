@@ -4,10 +4,10 @@ import pytest
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import PollWorkflowTaskQueueRequest
 
-from gatepost import App
+from gatepost import App, Graph
 from gatepost.core.hooks import Hook
 from gatepost.temporal.hooks import Hooks
-from tests.a2a.app import app
+from tests.a2a.app import Seats, app, asking
 from tests.a2a.conftest import awaited, result, said, state
 from tests.graphs.test_codec import encrypted  # noqa: F401
 from tests.stages import eventually
@@ -28,6 +28,22 @@ async def pushed(receiver, wanted):
         return tasks and state(tasks[-1]) == wanted and tasks
 
     return await eventually(look, 60)
+
+
+async def test_a_config_is_not_handed_on_with_the_id_of_a_start_that_was_refused(receiver, memory, serve):
+    typed = App(Graph("typed", state=Seats).add_node("ask", asking("Colour?")))
+    client = await memory.serve(typed)
+    office = await serve(client, app=typed)
+    await client.start("typed", run_id="order-17", state={"count": "many"}, by="other")
+    assert (await client.wait("order-17")).status == "failed"
+    await office("typed", "other").call(CREATE, taskId="order-17", id="theirs", url=receiver.url, token="theirs")
+
+    await client.invoke("typed", run_id="order-17", state={"count": 1}, by="sam")
+    await office("typed").call(CREATE, taskId="order-17", id="mine", url=receiver.url, token="mine")
+    await office("typed").send("red", task={"id": "order-17"})
+    await pushed(receiver, "COMPLETED")
+    assert {headers["x-a2a-notification-token"] for _, headers, _, _ in receiver.posts} == {"mine"}
+    assert [each["id"] for each in (await office("typed").call(LIST, taskId="order-17"))["configs"]] == ["mine"]
 
 
 async def test_each_change_is_pushed_signed_and_in_order_with_the_callers_credentials(receiver, stage, serve):

@@ -2,10 +2,10 @@
 
 from a2a.types import Part, TaskState
 
-from gatepost.core.calls import HAPPENED
+from gatepost.core.calls import for_starter
 from gatepost.core.data import Json
 from gatepost.core.names import request_path
-from gatepost.core.request import Request, needs_name, title
+from gatepost.core.request import Request, title
 from gatepost.core.run import RunStatus
 from gatepost.core.story import Story, Turn
 from gatepost.listeners.a2a.parts import parts_of
@@ -27,15 +27,10 @@ FAILURES: dict[str | None, str] = {
 }
 
 
-def for_caller(request: Request) -> bool:
-    """Whether a calling agent may answer it. Whether an action happened is for a person to say, whoever reviews."""
-    return not needs_name(request) and request.form != HAPPENED
-
-
 def state_of(turn: Turn) -> TaskState:
     if turn.status is not RunStatus.WAITING:
         return STATES[turn.status]
-    if turn.listening or any(map(for_caller, turn.requests)):
+    if turn.listening or any(map(for_starter, turn.requests)):
         return TaskState.TASK_STATE_INPUT_REQUIRED
     return TaskState.TASK_STATE_AUTH_REQUIRED
 
@@ -57,13 +52,13 @@ def explained(story: Story, turn: Turn, site: str) -> list[Part]:
 
 
 def _awaited(turn: Turn, site: str) -> list[Part]:
-    lines = [each.reason for each in turn.requests if for_caller(each)]
+    lines = [each.reason for each in turn.requests if for_starter(each)]
     if turn.listening and not lines:
         lines.append(turn.text or "Waiting for your next message.")
     lines += [
         f"Waiting for a person's {title(each).removeprefix('an ')}\n{_link(each, site)}"
         for each in turn.requests
-        if not for_caller(each)
+        if not for_starter(each)
     ]
     listed = [_described(each, site) for each in turn.requests]
     return parts_of("\n\n".join(lines), {"requests": listed} if listed else None)
@@ -71,8 +66,8 @@ def _awaited(turn: Turn, site: str) -> list[Part]:
 
 def _described(request: Request, site: str) -> dict[str, Json]:
     facts = request.model_dump(mode="json", include={"id", "reason", "action", "params", "deadline"}, exclude_none=True)
-    form = {"form": request.form} if request.form and for_caller(request) else {}
-    return {**facts, **form, "url": _link(request, site), "answerable": for_caller(request)}
+    form = {"form": request.form} if request.form and for_starter(request) else {}
+    return {**facts, **form, "url": _link(request, site), "answerable": for_starter(request)}
 
 
 def _link(request: Request, site: str) -> str:

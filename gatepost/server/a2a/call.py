@@ -20,13 +20,16 @@ REACHED = "gatepost.a2a"
 
 
 class Call:
-    """`access` has the scope `start` alone, whatever the credential has, so nothing here can act as a reviewer."""
+    """Made once the route has let the caller in.
+
+    `access` has the scope `start` alone, whatever the credential has, so nothing here can act as a reviewer.
+    """
 
     def __init__(self, http: Request) -> None:
         http.scope[REACHED] = True
         self._http, self._site, self._checked = http, site_of(http), monotonic()
         caller: Caller = http.scope["gatepost.caller"]
-        self.access = Access(self._site, caller.model_copy(update={"scopes": caller.scopes & {Scope.START}}))
+        self.access = Access(self._site, caller.model_copy(update={"scopes": frozenset({Scope.START})}))
         self.store = self._site.client._store
         self.graph: str = http.path_params["graph"]
         self.url = base_url(http)

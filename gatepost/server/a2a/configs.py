@@ -12,6 +12,7 @@ from gatepost.core.data import digest
 from gatepost.core.errors import Invalid
 from gatepost.core.hooks import Hook, turn_letter
 from gatepost.core.signals import WATCH
+from gatepost.core.story import Story
 from gatepost.listeners import posting
 from gatepost.server.a2a.call import Call
 
@@ -54,19 +55,20 @@ class Configs:
     async def create(self, config: TaskPushNotificationConfig, *, legacy: bool) -> TaskPushNotificationConfig:
         story = (await self._call.read(config.task_id)).story
         wanted = self.wanted(config, legacy=legacy, ended=story.status.ended)
-        await (self._keep if story.status.ended else self.add)(story.run_id, wanted)
+        await (self._keep if story.status.ended else self.add)(story, wanted)
         return _shown(story.run_id, *wanted)
 
-    async def add(self, run_id: str, wanted: Wanted) -> None:
+    async def add(self, story: Story, wanted: Wanted) -> None:
         """For a run of the caller's that was open a moment ago. If it has ended since, the hook still hears of it."""
-        await self._keep(run_id, wanted)
+        run_id = story.run_id
+        await self._keep(story, wanted)
         if not await self._store.signal(run_id, WATCH, b"null"):
             story = (await self._store.read(run_id)).story
             await self._store.announce(turn_letter(run_id, story.graph, story.seq, datetime.now(UTC)))
 
     async def all(self, task_id: str) -> list[TaskPushNotificationConfig]:
-        await self._call.read(task_id)
-        return [_shown(task_id, id, hook) for id, hook in (await self._store.hooks(task_id)).items()]
+        held = await self._held((await self._call.read(task_id)).story)
+        return [_shown(task_id, id, hook) for id, hook in held.items()]
 
     async def get(self, task_id: str, id: str | None) -> TaskPushNotificationConfig:
         """With no id, the first."""
@@ -79,10 +81,15 @@ class Configs:
         await self._call.read(task_id)
         await self._store.set_hook(task_id, id, None)
 
-    async def _keep(self, run_id: str, wanted: Wanted) -> None:
-        if len({*await self._store.hooks(run_id), wanted.id}) > MOST:
+    async def _held(self, story: Story) -> dict[str, Hook]:
+        owner = story.run().started_by
+        return {id: hook for id, hook in (await self._store.hooks(story.run_id)).items() if hook.owner == owner}
+
+    async def _keep(self, story: Story, wanted: Wanted) -> None:
+        if len({*await self._held(story), wanted.id}) > MOST:
             raise Invalid(f"A task may have {MOST} push notification configs. Delete one.")
-        await self._store.set_hook(run_id, *wanted)
+        hook = wanted.hook.model_copy(update={"owner": story.run().started_by})
+        await self._store.set_hook(story.run_id, wanted.id, hook)
 
 
 def _shown(task_id: str, id: str, hook: Hook) -> TaskPushNotificationConfig:

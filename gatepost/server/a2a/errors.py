@@ -12,12 +12,26 @@ from a2a.utils.errors import (
     UnsupportedOperationError,
 )
 
-from gatepost.core.errors import GatepostError, Invalid, NotFound, Queued, Refused, RunExists, TimedOut, Unavailable
+from gatepost.core.errors import (
+    GatepostError,
+    Invalid,
+    NotFound,
+    Queued,
+    Refused,
+    RunExists,
+    TimedOut,
+    Unavailable,
+    spell,
+)
 from gatepost.core.log import log
-from gatepost.core.signals import Code
+from gatepost.core.signals import Code, Receipt
 from gatepost.server.problems import Denied
 
 QUEUED = "It is stored, but no worker has taken it yet. To learn what came of it, send the same request again."
+UNFIT = (
+    "The answer was not accepted. If the question has a form, send a data part that fits it. "
+    "The cause is in the run's audit trail."
+)
 
 
 @contextmanager
@@ -36,8 +50,8 @@ def _as_a2a(error: Exception) -> A2AError:
     match error:
         case Refused() if error.code != Code.INVALID:
             return UnsupportedOperationError(str(error), data)
-        case Refused() if _quotes_exception(str(error)):
-            return InvalidParamsError("The answer could not be checked. The cause is in the run's audit trail.", data)
+        case Refused() if error.receipt.seq is not None:
+            return InvalidParamsError(_unfit(error.receipt), data)
         case Refused() | Invalid() | RunExists():
             return InvalidParamsError(str(error), data)
         case NotFound():
@@ -53,6 +67,8 @@ def _as_a2a(error: Exception) -> A2AError:
     return InternalError("The server failed, and its log says how. The call may or may not have counted.")
 
 
-def _quotes_exception(refusal: str) -> bool:
-    """A refusal is stored as text, so only its words tell that a validator or a worker crashed."""
-    return "a validator raised" in refusal or "could not be checked" in refusal
+def _unfit(receipt: Receipt) -> str:
+    """What a run says of an answer as a whole may quote an exception, so only what it says of a field is passed on."""
+    if fields := {path: text for path, text in receipt.errors.items() if path}:
+        return f"The answer is not valid: {spell(fields)}"
+    return UNFIT

@@ -58,7 +58,7 @@ async def _card(http: Request) -> Response:
 
 def _checked(endpoint: Endpoint, *, rpc: bool) -> Endpoint:
     async def checked(http: Request) -> Response:
-        (await access_of(http)).require(Scope.START)
+        (await access_of(http)).require(Scope.A2A, Scope.START)
         _graph(http)
         response = await refusal(http, rpc=rpc) or await endpoint(http)
         if response.status_code == 500 and REACHED not in http.scope:  # the SDK failed to convert a 0.3 request

@@ -7,6 +7,7 @@ from a2a.types import Message, Role, SendMessageRequest
 from a2a.utils.errors import UnsupportedOperationError
 from google.protobuf.json_format import MessageToDict
 
+from gatepost.core.calls import for_starter
 from gatepost.core.data import Json, canonical, digest, dump
 from gatepost.core.errors import Invalid
 from gatepost.core.message import Message as Said
@@ -15,7 +16,6 @@ from gatepost.core.store import Reader
 from gatepost.core.story import Story
 from gatepost.listeners.a2a.ids import ids_of, task_id
 from gatepost.listeners.a2a.parts import read_parts
-from gatepost.listeners.a2a.status import for_caller
 from gatepost.server.a2a.call import Call
 from gatepost.server.a2a.configs import Configs, Wanted
 from gatepost.server.idempotency import signal_id
@@ -39,9 +39,10 @@ async def take(call: Call, request: SendMessageRequest, *, legacy: bool) -> Take
     if message.task_id:
         return await _follow_up(call, message, text, data, push)
     run_id = await _start(call, message, text, data)
+    reader = await call.read(run_id)
     if push:
-        await Configs(call).add(run_id, push)
-    return Taken(await call.store.read(run_id), 0)
+        await Configs(call).add(reader.story, push)
+    return Taken(reader, 0)
 
 
 async def _start(call: Call, message: Message, text: str | None, data: Json) -> str:
@@ -65,7 +66,7 @@ async def _follow_up(call: Call, message: Message, text: str | None, data: Json,
     resent = story.accepted(signal_id(call.access.caller, key) or "")
     question = None if resent else _question(story, named)
     if push:
-        await Configs(call).add(run_id, push)
+        await Configs(call).add(story, push)
     if question:
         await call.access.answer(question, text=text, data=data, key=key)
     elif not resent:
@@ -78,7 +79,7 @@ async def _follow_up(call: Call, message: Message, text: str | None, data: Json,
 
 def _question(story: Story, named: Json) -> str | None:
     """The request that the message answers, if any. It is never one that needs a person."""
-    open = [request.id for request in story.open.values() if for_caller(request)]
+    open = [request.id for request in story.open.values() if for_starter(request)]
     if named is not None:
         if named not in open:
             raise UnsupportedOperationError("metadata.requestId names no open question that a caller may answer.")

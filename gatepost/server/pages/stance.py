@@ -24,7 +24,9 @@ def stance(request: Request, access: Access) -> Stance:
         return Stance()
     if not access.may_decide(request):
         if access.reviews(request):
-            return Stance("You started this run, so someone else must approve it. You can reject it.", reject=True)
+            own = names.same(request.started_by, access.caller.name)
+            run = "this run" if own else "a run that this one was forked from"
+            return Stance(f"You started {run}, so someone else must approve it. You can reject it.", reject=True)
         return Stance("You are not among the reviewers of this request.")
     holds = names.same(request.claimed_by, access.caller.name)
     if request.claimed_by and not holds:

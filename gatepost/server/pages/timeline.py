@@ -22,7 +22,7 @@ _TOLD = {
     "run.failed": ("bad", "Run failed"),
     "run.cancelled": ("plain", "Run cancelled{by}"),
     "node.finished": ("plain", "{node} ran"),
-    "run.stopping": ("warn", "Ending{by}, once started actions have reported"),
+    "run.stopping": ("warn", "Run to end as {code}{by}, once started actions have reported"),
     "node.failed": ("bad", "{node} failed"),
     "message.received": ("plain", "Message sent{by}"),
     "request.opened": ("info", "Asked for {what}"),
@@ -65,10 +65,10 @@ def lines(events: Sequence[Event]) -> Iterator[Line]:
     for event in events:
         # The vote that starts a review follows at once, and says more.
         if event.kind != "request.review_started":
-            tone, words = _TOLD.get(event.kind, ("plain", "{kind}{by}"))
+            tone, words = _told(event)
             what = f"approval of {event.action}" if event.action else "an answer"
             facts = {"kind": event.kind, "node": event.node, "action": event.action, "what": what, "by": _by(event)}
-            yield Line(event, tone, words.format(**facts))
+            yield Line(event, tone, words.format(**facts, code=event.code))
 
 
 def edits(request: Request, events: Sequence[Event]) -> Iterator[Edit]:
@@ -79,6 +79,14 @@ def edits(request: Request, events: Sequence[Event]) -> Iterator[Edit]:
             if event.kind == "request.edited" and earlier is not None:
                 yield Edit(event.by, list(difference(earlier.params, event.request.params)))
             earlier = event.request
+
+
+def _told(event: Event) -> tuple[str, str]:
+    if event.outcome and event.outcome.unknown:
+        return "warn", "{action} was given up, and may have happened"
+    if event.kind == "action.withheld" and event.code == "stalled":
+        return "warn", "{action} has not run yet, and waits for a deploy"
+    return _TOLD.get(event.kind, ("plain", "{kind}{by}"))
 
 
 def _by(event: Event) -> str:
