@@ -111,7 +111,7 @@ class Calls:
         job.stage, job.request_id, job.approvals, job.by, job.comment = "review", None, 0, None, None
         run.agenda.put(job)
         try:
-            check_feasible(call.policy or Policy(), run.origin.sender.by)
+            check_feasible(call.policy or Policy(), [run.origin.sender.by, *run.origin.earlier], call.also_among)
         except Invalid as error:
             return self._settle(job, Ending.FAILED, error=f"{call.action} was not run. {error}")
         return run.ask(
@@ -125,6 +125,7 @@ class Calls:
             params=call.params,
             form=call.form,
             policy=call.policy or Policy(),
+            also_among=call.also_among,
         )
 
     def reviewed(self, job: Job, request: Request) -> None:
@@ -133,7 +134,7 @@ class Calls:
         job.comment = next((vote.comment for vote in reversed(request.votes) if vote.comment), None)
         if request.approved:
             # Whoever could approve it, escalation and edits included, is asked if it must be asked again.
-            job.call = job.call.model_copy(update={"policy": request.policy})
+            job.call = job.call.model_copy(update={"policy": request.policy, "also_among": request.also_among})
             job.stage, job.approvals = "act", len(request.votes)
             self._run.agenda.put(job)
         elif request.status is RequestStatus.REJECTED:
@@ -232,6 +233,7 @@ class Calls:
             params={"action": call.action, "params": call.params},
             form=HAPPENED,
             policy=amended(call.policy or call.fallback, quorum=None, editable=None),
+            also_among=call.also_among,
         )
 
     def _settle(

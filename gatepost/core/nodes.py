@@ -50,7 +50,6 @@ class Nodes:
             route=next if isinstance(next, Route) else None,
             reply=reply if isinstance(next, Go) else None,
             forks=branch.forks,
-            started_by=run.origin.sender.by,
             rules=rules_digest(run.flow.rules),
         )
         if isinstance(next, Route):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from datetime import timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Self
@@ -87,13 +88,13 @@ def for_action(risk: Risk, own: Policy | None, app: Policy | None) -> Policy | N
     return amended(policy, quorum=max(policy.quorum or 1, APPROVALS[risk]))
 
 
-def check_feasible(policy: Policy, starter: str | None = None, also: list[list[str]] | None = None) -> None:
-    """Refuse a policy that no review could satisfy. `starter` is barred unless the policy allows them."""
+def check_feasible(policy: Policy, starters: Iterable[str | None] = (), also: Iterable[list[str]] = ()) -> None:
+    """Refuse a policy that no review could satisfy. `starters` are barred unless the policy allows them."""
     if policy.escalate_to and not policy.escalate_after:
         raise Invalid("The policy has escalate_to but no escalate_after. Say when to escalate.")
     named = [
         {names.fold(entry) for entry in entries}
-        for entries in [policy.reviewers or [], *(also or [])]
+        for entries in [policy.reviewers or [], *also]
         if entries and not any(map(names.group_of, entries))
     ]
     in_time = policy.escalate_after and not (policy.timeout and policy.timeout <= policy.escalate_after)
@@ -101,9 +102,9 @@ def check_feasible(policy: Policy, starter: str | None = None, also: list[list[s
     if not named or any(map(names.group_of, later)):
         return
     people = set.intersection(*named) | {names.fold(entry) for entry in later}
-    barred = starter is not None and not policy.self_approval and names.fold(starter) in people
-    if len(people) - barred < (policy.quorum or 1):
-        why = f", and {starter} started the run" if barred else ""
+    barred = {} if policy.self_approval else {names.fold(each): each for each in starters if each}
+    if len(people - barred.keys()) < (policy.quorum or 1):
+        why = "".join(f", and {starter} started the run" for folded, starter in barred.items() if folded in people)
         raise Invalid(
             f"The policy cannot be met: it needs {policy.quorum or 1} approval(s), but its reviewers are only "
             f"{', '.join(sorted(people)) or 'nobody'}{why}. Name more reviewers or a group."

@@ -41,8 +41,9 @@ async def afresh(action: Definition, proposed: Json, params: Json, app_policy: P
     if proposed is None:
         return None
     first, now = await propose(action, proposed, app_policy), await propose(action, params, app_policy)
-    policy = tighten(first.policy, now.policy)[0] if first.policy else now.policy
-    return now.model_copy(update={"policy": policy, "form": first.form or now.form, "error": first.error or now.error})
+    policy, also = tighten(first.policy, now.policy) if first.policy else (now.policy, None)
+    review = {"policy": policy, "also_among": [also] if also else [], "form": first.form or now.form}
+    return now.model_copy(update={**review, "error": first.error or now.error})
 
 
 async def edit(action: Definition, params: Json, changes: Json, app_policy: Policy | None) -> Checked:

@@ -169,7 +169,7 @@ class Review(BaseModel):
         self._require_reviewer(edited, decision, "With this edit, ")
         self._require_not_own(edited, decision)
         try:
-            check_feasible(edited.policy, request.started_by, edited.also_among)
+            check_feasible(edited.policy, [request.started_by, *request.also_started_by], edited.also_among)
         except Invalid as error:
             raise Refusal(Code.INVALID, f"The edit is not allowed. {error}") from None
         return edited

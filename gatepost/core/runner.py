@@ -135,7 +135,7 @@ class Runner:
         if allow.callback_url:
             self._check_callback(allow.callback_url)
         if policy := for_action(allow.risk, allow.policy, self.app.policy):
-            check_feasible(policy, allow.by)
+            check_feasible(policy, [allow.by])
         asked = Proposal(action=allow.action, params=allow.params, risk=allow.risk, policy=policy)
         explain = self.app.explain is not None
         propose = Propose(do="propose", calls=(asked,), prompt=allow.prompt, reason=allow.prompt, explain=explain)

@@ -58,6 +58,7 @@ class Proposal(Record):
     params: Json
     risk: Risk
     policy: Policy | None = None
+    also_among: list[list[str]] = []
     fallback: Policy = Policy()
     form: dict[str, Json] | None = None
     timeout: timedelta | None = None

@@ -201,7 +201,7 @@ class Story:
             about: Json = {"node": started.node, "action": started.action, "request_id": started.request_id}
             journal.event("action.unknown", text="The run was ended while a worker had the action.", **about)
         if unjudged := len(self._signals) - self._judged:
-            error = f"{error} ({unjudged} signal(s) had not been judged.)"
+            error = f"{error or 'The workflow was closed.'} ({unjudged} signal(s) had not been judged.)"
         journal.event(f"run.{status}", text=error)
         while journal:
             self.read(journal.page(status, error), {}, time)

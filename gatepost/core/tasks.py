@@ -86,7 +86,6 @@ class StepInput(InContext):
     route: Route | None = None
     reply: Reply | None = None
     forks: tuple[str, ...] = ()
-    started_by: str | None = None
     rules: str
 
 

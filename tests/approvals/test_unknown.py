@@ -137,3 +137,12 @@ async def test_an_outcome_that_nobody_could_confirm_is_marked_unknown(stage):
     (outcome,) = (await client.resume(question.run_id, "reject")).state["outcomes"]
     assert (outcome["status"], outcome["unknown"]) == ("failed", True)
     assert (await client.request(outcome["request_id"])).approved
+
+
+async def test_after_an_edit_only_those_who_could_approve_are_asked(memory):
+    refund, _ = losing()
+    refund.policy(lambda amount: Policy(reviewers=["ana", "bo" if amount == 40 else "eve"], editable=True))
+    client, question = await in_doubt(memory, reporting(refund.call(40)), params={"amount": 30})
+    (again,) = (await answer(client, question, False)).requests
+    for request in (question, again):
+        assert [by for by in ("ana", "bo", "eve") if request.may_decide(by)] == ["ana"]

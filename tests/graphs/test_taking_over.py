@@ -100,3 +100,9 @@ async def test_nobody_who_started_a_run_may_approve_its_forks(stage):
         with pytest.raises(Refused, match="started this run"):
             await client.approve(fork.requests[0].id, by=starter)
     assert (await client.approve(fork.requests[0].id, by="ana")).approved
+
+
+async def test_a_fork_whose_reviewers_are_its_starters_fails_at_once(memory):
+    client = await memory.serve(proposing(paying([], policy=Policy(reviewers=["sam", "ana"])).call(1)))
+    fork = await forked(client, await client.invoke("refunds", by="sam"), by="ana")
+    assert (fork.status, "cannot be met" in fork.error) == ("failed", True)
