@@ -240,3 +240,50 @@ async def hooks(stage, run_id):
     await answer(stage.client, run, "gate", "go")
     await stage.client.temporal.get_workflow_handle(run_id).result()
     await stage.client._store.set_hook(run_id, "mine", Hook(url="http://127.0.0.1/hook"))
+
+
+@feature
+async def retry_of_an_edited_call(stage, run_id):
+    tries = []
+
+    @action(policy=Policy(editable=True))
+    async def pay(amount: int) -> None:
+        tries.append(amount)
+        if len(tries) == 1:
+            raise RuntimeError("The bank is closed.")
+
+    run = await begin(stage, run_id, proposing(pay.call(40)))
+    await stage.client.approve(run.requests[0].id, by="ana", params={"amount": 30})
+    await ends(stage, run_id, "failed")
+    await stage.client.retry(run_id, by="ops")
+    await stage.client.approve((await stage.client.wait(run_id)).requests[0].id, by="ana")
+    await ends(stage, run_id)
+
+
+@feature
+async def cancel_inside_an_action(stage, run_id):
+    began, go = asyncio.Event(), asyncio.Event()
+
+    @action(risk=Risk.LOW)
+    async def pay() -> None:
+        began.set()
+        await go.wait()
+
+    client = await stage.serve(proposing(pay.call()))
+    await client.start("g", run_id=run_id)
+    await began.wait()
+    await client.temporal.get_workflow_handle(run_id).cancel()
+    async for event in client.events(run_id):
+        if event.kind == "run.stopping":
+            go.set()
+
+
+@feature
+async def local_nodes_beside_a_question(stage, run_id):
+    async def slow(ctx):
+        await asyncio.sleep(0.6)
+        return Result.done(state={"n": add(1)})
+
+    edges = ("a", ["gate", "slow"]), ("slow", "slow", {"when": lambda ctx: ctx.state["n"] < 4})
+    run = await begin(stage, run_id, wire(*edges, nodes=GATE | {"slow": slow}, local=True))
+    await answer(stage.client, run, "gate", "go")
