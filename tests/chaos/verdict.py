@@ -21,7 +21,8 @@ def faults(run, audit, told, payments, heard):
 
 
 def _trail(run, audit):
-    if not run.status.ended or run.status == "failed":
+    # The question "did it happen?" has the action's deadline, and a run rightly fails if that passes.
+    if not run.status.ended or (run.status == "failed" and not _unknown(audit)):
         yield f"it is {run.status}: {run.error}"
     if [event.seq for event in audit] != list(range(1, len(audit) + 1)) or audit[0].kind != "run.started":
         yield "its trail has a gap"
@@ -65,5 +66,10 @@ def _actions(audit, payments):
     }
     if not set(payments) <= allowed or len({item for item, _ in payments}) < len(payments):
         yield f"the ledger has {payments}, and what was approved is {allowed}"
-    if sorted(payments) != sorted(done):
+    if sorted(each for each in payments if each not in _unknown(audit)) != sorted(done):
         yield f"the ledger has {payments}, and the trail says {done}"
+
+
+def _unknown(audit):
+    outcomes = (event.outcome for event in audit if event.outcome and event.outcome.unknown)
+    return [(outcome.params["item"], outcome.params["amount"]) for outcome in outcomes]
