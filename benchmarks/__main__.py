@@ -14,6 +14,7 @@ compare.add_argument("--only", nargs="+", choices=ENGINES)
 compare.add_argument("--plot", metavar="FILE")
 commands.add_parser("long_runs", help="ten times the steps").add_argument("--steps", type=int, default=10_000)
 commands.add_parser("waiting", help="many waiting runs, and the inbox").add_argument("--runs", type=int, default=10_000)
+commands.add_parser("costs", help="where a gate run spends CPU").add_argument("--rounds", type=int, default=3)
 commands.add_parser("sizing", help="what one run costs Temporal, and how quickly the command starts")
 
 
