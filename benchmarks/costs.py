@@ -1,14 +1,12 @@
 """Where the CPU of a gate run goes: gatepost whole, then with one cost after another taken out, beside the plugin."""
 
 import asyncio
-import logging
 from collections import defaultdict
 from contextlib import asynccontextmanager
 from statistics import median
 from unittest.mock import patch
 
 import psutil
-import structlog
 
 from benchmarks.contenders import on_gatepost, plugin
 from benchmarks.trial import gates
@@ -50,7 +48,6 @@ async def unwatched(address, variant, *, listed):
 
 
 async def costs(server, options):
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     at, processes, found = server.address, [psutil.Process(server.pid), psutil.Process()], defaultdict(list)
     engines = {"the plugin": lambda: plugin.serve(at, "-")}
     for name, variant in [("gatepost", "-"), ("local nodes", "local")]:

@@ -96,5 +96,8 @@ async def test_encrypting_codec_works_throughout_and_leaves_no_secret_readable(t
     assert len(histories) > 3
     assert files
     assert [each[:300] for each in stored + files if SECRET.encode() in each] == []
-    with pytest.raises(Unavailable, match="codec"):
+    with pytest.raises(Unavailable, match="GATEPOST_PAYLOAD_STORE"):
         await temporal.client.get(run.run_id)
+    keyless = await Client.connect(plain.service_client.config.target_host, data_converter=DataConverter.default)
+    with pytest.raises(Unavailable, match="codec"):
+        await keyless.get(run.run_id)
