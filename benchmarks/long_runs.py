@@ -1,17 +1,18 @@
 """Whether cost grows in step with the work: ten times the steps, and `each` over ten times the items."""
 
 import asyncio
-import os
 import tempfile
 from pathlib import Path
 from time import perf_counter
-from unittest.mock import patch
 from uuid import uuid4
+
+from temporalio.converter import DataConverter
 
 from benchmarks.contenders import message
 from benchmarks.served import megabytes, worker_process
 from benchmarks.sizes import executions
 from gatepost import App, Client, Graph, Result, add, append
+from gatepost.temporal.storage import open_store
 
 
 async def talk(ctx):
@@ -43,20 +44,21 @@ app = App(loop("stored"), loop("trimmed", keep_messages=100), fan)
 
 async def long_runs(server, options):
     print("| | size | seconds | MB stored | executions | worker MB at each fifth |\n|---|---|---|---|---|---|")
-    for graph, label, size in [
-        ("stored", "steps, with the payload store", options.steps),
-        ("trimmed", "steps, `keep_messages=100`", options.steps),
-        ("each", "items of an `each`", options.steps // 10),
-    ]:
-        small, large = [await _measure(server, graph, label, each) for each in (size // 10, size)]
-        print(f"| | ratio | {large[0] / small[0]:.1f} | {large[1] / small[1]:.1f} | | |", flush=True)
+    loops = {"stored": "steps, with the payload store", "trimmed": "steps, `keep_messages=100`"}
+    for side_by_side, size in [({"each": "items of an `each`"}, options.steps // 10), (loops, options.steps)]:
+        small, large = [
+            await asyncio.gather(*(_measure(server, graph, label, each) for graph, label in side_by_side.items()))
+            for each in (size // 10, size)
+        ]
+        for label, few, many in zip(side_by_side.values(), small, large, strict=True):
+            print(f"| {label} | ratio | {many[0] / few[0]:.1f} | {many[1] / few[1]:.1f} | | |", flush=True)
 
 
 async def _measure(server, graph, label, size):
     with tempfile.TemporaryDirectory() as store:
         settings = {"GATEPOST_PAYLOAD_STORE": store} if graph == "stored" else {}
-        with patch.dict(os.environ, settings):
-            client = await Client.connect(server.address, task_queue=uuid4().hex)
+        converter = DataConverter(external_storage=await open_store(store) if settings else None)
+        client = await Client.connect(server.address, task_queue=uuid4().hex, data_converter=converter)
         with worker_process("benchmarks.long_runs:app", client, **settings) as worker:
             await client.invoke(graph, state={"size": 5, "done": 0})
             start, memory = perf_counter(), []

@@ -36,12 +36,16 @@ _STOP_SECONDS = 3.0
 _HANDOVER_SECONDS = 2.0
 _CALL_TIMEOUT = timedelta(seconds=5)
 
-# Without the last two, every activity step takes 100 ms. FULL keeps whatever was acknowledged.
 _TUNING = (
+    # FULL keeps whatever was acknowledged.
     "--sqlite-pragma=journal_mode=WAL",
     "--sqlite-pragma=synchronous=FULL",
+    # Without these two, every activity step takes 100 ms.
     "--dynamic-config-value=system.enableActivityEagerExecution=true",
     "--dynamic-config-value=history.transferProcessorMaxPollRPS=10000",
+    # Unlike a production server, this one would read its search attributes from disk for each row of a listing.
+    "--dynamic-config-value=system.forceSearchAttributesCacheRefreshOnRead=false",
+    '--dynamic-config-value=system.namespaceCacheRefreshInterval="250ms"',
     # A delete waits for these two, which is up to a minute by default.
     '--dynamic-config-value=history.transferProcessorUpdateAckInterval="1s"',
     '--dynamic-config-value=history.visibilityProcessorUpdateAckInterval="1s"',

@@ -1,5 +1,6 @@
 """What listings know of a run: three search attributes and a bounded memo."""
 
+import asyncio
 from collections.abc import Iterable
 from itertools import takewhile
 
@@ -27,6 +28,7 @@ REQUESTS = "requests"
 WAITING_FOR = "waiting_for"
 STOPPING = "stopping"
 """In the memo of a run that is ending, so that an action which no worker has started yet never is."""
+REGISTER_SECONDS = 30
 MEMO_BYTES = 16_000
 TOO_LARGE = b'"too large to list: see the history"'
 
@@ -64,9 +66,10 @@ def narrowing(attribute: str, text: str, operator: str = "=") -> str:
 
 
 async def register(temporal: Client) -> None:
-    """Add the search attributes that the namespace lacks."""
-    async with reaching(temporal):
-        for name in [key.name for key in ATTRIBUTES if not await _known(temporal, key.name)]:
+    """Add the search attributes that the namespace lacks, and wait until the server's caches have them."""
+    async with reaching(temporal, seconds=REGISTER_SECONDS):
+        lacking = [key.name for key in ATTRIBUTES if not await _known(temporal, key.name)]
+        for name in lacking:
             wanted = {name: IndexedValueType.INDEXED_VALUE_TYPE_KEYWORD}
             try:
                 await temporal.operator_service.add_search_attributes(
@@ -75,6 +78,9 @@ async def register(temporal: Client) -> None:
             except RPCError as error:
                 if error.status is not RPCStatusCode.ALREADY_EXISTS and not await _known(temporal, name):
                     raise _not_allowed(temporal, error) from error
+        while lacking and not all([await _known(temporal, name) for name in lacking]):
+            await asyncio.sleep(0.2)
+    await asyncio.sleep(1 if lacking else 0)  # each of its services has a cache, and only one can be asked
 
 
 async def _known(temporal: Client, name: str) -> bool:
