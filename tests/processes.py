@@ -1,4 +1,4 @@
-"""Real worker processes and private servers, for tests that kill them.
+"""Real worker processes, HTTP servers and private Temporal servers, for tests that kill them.
 
 async with private_server(tmp_path) as server:
     client = await Client.connect(server.address)
@@ -14,10 +14,12 @@ import asyncio
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import structlog
@@ -111,15 +113,32 @@ class WorkerProcess:
 
     def _environment(self):
         temporal = self._client.temporal
-        return {
-            **{key: value for key, value in os.environ.items() if not key.startswith(("GATEPOST_", "TEMPORAL_"))},
-            "PYTHONPATH": str(ROOT),
-            "TEMPORAL_CONFIG_FILE": os.devnull,
-            "TEMPORAL_ADDRESS": temporal.service_client.config.target_host,
-            "TEMPORAL_NAMESPACE": temporal.namespace,
-            "GATEPOST_TASK_QUEUE": self._client.task_queue,
-            **{key: str(value) for key, value in self.env.items()},
-        }
+        settings = {"TEMPORAL_NAMESPACE": temporal.namespace, **self.env}
+        return _environment(temporal.service_client.config.target_host, self._client.task_queue, settings)
+
+
+@asynccontextmanager
+async def http_process(directory, address, task_queue, tokens, *args, port, **settings):
+    """`gatepost serve`, once it listens. Leaving the block is SIGKILL. Its log is `serve.log` in the directory."""
+    log = Path(directory, "serve.log")
+    secret = "a secret that every replica of a test shares"
+    env = _environment(address, task_queue, {"GATEPOST_TOKENS": tokens, "GATEPOST_SECRET_KEY": secret, **settings})
+    command = [Path(sys.executable).with_name("gatepost"), "serve", *args, "--port", str(port)]
+    with log.open("ab") as output:
+        process = await asyncio.create_subprocess_exec(*command, cwd=directory, env=env, stdout=output, stderr=output)
+
+    def listens():
+        assert process.returncode is None, log.read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        await _until(listens)
+        yield process
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
 
 
 def private_server(directory, **options):
@@ -130,6 +149,17 @@ def private_server(directory, **options):
 async def kill_server(server):
     os.kill(server.pid, signal.SIGKILL)
     await _until(lambda: server.pid is None)
+
+
+def _environment(address, task_queue, settings):
+    return {
+        **{key: value for key, value in os.environ.items() if not key.startswith(("GATEPOST_", "TEMPORAL_"))},
+        "PYTHONPATH": str(ROOT),
+        "TEMPORAL_CONFIG_FILE": os.devnull,
+        "TEMPORAL_ADDRESS": address,
+        "GATEPOST_TASK_QUEUE": task_queue,
+        **{key: str(value) for key, value in settings.items()},
+    }
 
 
 async def _until(condition):

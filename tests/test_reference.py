@@ -20,7 +20,7 @@ from gatepost.core.run import RunSummary
 from gatepost.core.signals import Code, Decision, Receipt
 from gatepost.core.start import Allow
 from gatepost.settings import Section
-from gatepost.temporal import client, rpc, visibility, workflow
+from gatepost.temporal import activities, client, rpc, visibility, workflow
 from tests.signatures import spell
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -194,6 +194,7 @@ LIMITS = {
     "The wait for a worker": timedelta(seconds=sending.PATIENCE),
     "The wait to connect": timedelta(seconds=client.CONNECT_SECONDS),
     "The wait for Temporal": timedelta(seconds=rpc.ANSWER_SECONDS),
+    "The wait for the payload store": timedelta(seconds=activities.FETCH_SECONDS),
     "Receipts": desk.CARRIED_BYTES,
     "A run's open requests": visibility.MEMO_BYTES,
     "The workflow's result": workflow.RESULT_BYTES,

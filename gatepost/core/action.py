@@ -81,9 +81,10 @@ class Action(Generic[P, R]):
 
         Fields that it leaves unset come from the action's `policy=`, and then from the app's.
         """
+        self._refuse_second("policy", self._definition.policy_fn)
         known = self._definition.parameters.names
         wanted = [p for p in inspect.signature(fn).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        for unknown in (p.name for p in wanted if p.name not in known and p.default is p.empty):
+        for unknown in (p.name for p in wanted if p.name not in known):
             raise GraphError(
                 f"The policy of {self.name} takes {unknown!r}, which the action does not. {suggest(unknown, known)}"
             )
@@ -95,12 +96,17 @@ class Action(Generic[P, R]):
 
         It refuses an edit by raising `ValueError`, or by returning the reason or False.
         """
+        self._refuse_second("check", self._definition.check_fn)
         try:
             inspect.signature(fn).bind(None, None)
         except TypeError:
             raise GraphError(f"The check of {self.name} must take two arguments: before and after.") from None
         self._definition.check_fn = fn
         return fn
+
+    def _refuse_second(self, kind: str, first: object) -> None:
+        if first is not None:
+            raise GraphError(f"Action {self.name} has a @{self.name}.{kind} already. Put both rules in one function.")
 
 
 def _name(fn: object, given: str | None) -> str:

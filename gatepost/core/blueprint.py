@@ -5,6 +5,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from gatepost.core.action import Definition
+from gatepost.core.data import digest, dump
 from gatepost.core.errors import GraphError, suggest
 from gatepost.core.graph import Edge, Graph, Node
 from gatepost.core.joins import Joins
@@ -18,7 +19,10 @@ def scope_of(name: str) -> str:
 
 
 class Blueprint:
-    """`edges` lists, for each node and subgraph, the edges that leave it, in the order they were added."""
+    """`edges` lists, for each node and subgraph, the edges that leave it, in the order they were added.
+
+    `shape` is a digest of them, by which a run notices that a deploy has changed one.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.options = graph, graph._options
@@ -29,6 +33,8 @@ class Blueprint:
         self.joins = Joins(self.edges)
         self._inline(graph, "", ())
         self.actions = self._collect_actions()
+        outline = {name: [*map(_outline, edges)] for name, edges in self.edges.items()}
+        self.shape = digest(dump([self.entries, outline]))[:8]
 
     def target(self, name: str) -> Target:
         """The node that runs first when an edge leads to `name`; "" is the graph itself."""
@@ -101,3 +107,7 @@ class Blueprint:
                     f"Graph {self.graph.name!r} has two actions named {action.name!r}. Give one a name= of its own."
                 )
         return found
+
+
+def _outline(edge: Edge) -> list[object]:
+    return [edge.targets, sorted(edge.on), edge.joins, edge.forks]

@@ -12,7 +12,8 @@ from gatepost.core.data import Json, Record, dump
 from gatepost.core.frame import Frame
 from gatepost.core.moves import Settled
 from gatepost.core.outcome import Outcome, Reply
-from gatepost.core.steps import Ask, End, Go, Join, Next, Propose, Split, Target
+from gatepost.core.shelf import Part
+from gatepost.core.steps import Ask, End, Go, Join, Joining, Next, Propose, Split, Target
 
 
 class Remains(Record):
@@ -43,6 +44,8 @@ class Place(BaseModel):
     `next` is what it does next, and `prior` the work that led there, which a retry goes back to, showing it
     `prior_error` again. `entry` numbers its visit to `target`, and `steps` counts toward the step limit. `changes`
     are those since its fork, of which it is number `slot`. `settled` holds the outcomes of its calls, so far.
+    Its fork makes no join while it is `rejoining`: the deployed graph must first say where they lead.
+    `made` has, by source, the joins that the fork has made while it stayed open.
     """
 
     id: int
@@ -57,23 +60,29 @@ class Place(BaseModel):
     reply: Reply | None = None
     settled: dict[int, Settled] = {}
     item: Json = None
+    shelved_item: Part | None = None
     outcomes: tuple[Outcome, ...] = ()
     error: str | None = None
     started: int = 0
+    rejoining: bool = False
+    made: dict[str, Join] = {}
     children: list[Place] = []
     rested: list[Rested] = []
 
 
 @dataclass(eq=False)
 class Branch:
-    """`children` are the branches of its fork that are still going, `resting` those that ended or wait at a join."""
+    """`children` are the branches of its fork that are still going, `resting` those that ended or wait at a join.
+
+    `arrivals` are the different ways in which they came to one, and `waits` has one of those for each target.
+    """
 
     place: Place
     frame: Frame
     parent: Branch | None = None
     children: dict[int, Branch] = field(default_factory=dict)
     resting: list[Branch] = field(default_factory=list)
-    waits: dict[str, Join] = field(default_factory=dict)
+    arrivals: dict[Join, None] = field(default_factory=dict)
     aborted: bool = False
     changed_bytes: int = 0
     weight: int = 0
@@ -94,6 +103,22 @@ class Branch:
         return (*self.parent.forks, self.parent.split.source)
 
     @property
+    def joins(self) -> dict[str, Joining]:
+        """How those forks stand with their joins, and this branch's own, if it has one."""
+        owners = [self, *self.ancestors()] if isinstance(self.place.next, Split) else self.ancestors()
+        return {each.split.source: each._joining() for each in owners if each.split.joins or each.place.made}
+
+    def _joining(self) -> Joining:
+        made = self.place.made
+        done = [f"{join.to.node}/" for join in made.values()]
+        due = tuple(name for name in self.split.joins if not any(each.startswith(f"{name}/") for each in done))
+        return Joining(due=due, made={source: join.shape for source, join in made.items()})
+
+    @property
+    def waits(self) -> dict[str, Join]:
+        return {join.to.node: join for join in self.arrivals}
+
+    @property
     def split(self) -> Split:
         assert isinstance(self.place.next, Split)
         return self.place.next
@@ -102,11 +127,12 @@ class Branch:
     def unstarted(self) -> range:
         """The slots of this branch's fork that wait for their turn."""
         split = self.split
-        return range(self.place.started, len(self.frame.state[split.each] if split.each else split.to))
+        return range(self.place.started, self.frame.length(split.each) if split.each else len(split.to))
 
     def leaves(self) -> Iterator[Branch]:
         """The branches under this one that have something to do, in declared order."""
         if isinstance(self.place.next, Split):
+            yield from [self] if self.place.rejoining else []
             for child in sorted(self.children.values(), key=lambda child: child.place.slot):
                 yield from child.leaves()
         elif not self.rests:
@@ -117,7 +143,8 @@ class Branch:
 
     def stored(self) -> Place:
         frame, going = self.frame, sorted(self.children.values(), key=lambda child: child.place.slot)
-        shown = {"item": frame.item, "outcomes": frame.outcomes, "error": frame.error}
+        item, shelved = (None, frame.item) if isinstance(frame.item, Part) else (frame.item, None)
+        shown = {"item": item, "shelved_item": shelved, "outcomes": frame.outcomes, "error": frame.error}
         below = {"children": [child.stored() for child in going], "rested": self._rested()}
         return self.place.model_copy(update=shown | below)
 
@@ -157,10 +184,16 @@ class Branch:
         self.children.pop(child.place.id, None)
         self.resting.append(child)
         if isinstance(next, Join):
-            self.waits[next.to.node] = next
+            self.arrivals[next] = None
         self.aborted |= isinstance(next, End) and next.ending != "done"
         # Its changes are all that is needed of it now, and a thousand frames would be a thousand lists.
         child.frame = Frame().showing(None, child.frame.outcomes, child.frame.error)
+
+    def rejoin(self, joins: dict[Join, Join]) -> None:
+        for child in self.resting:
+            if isinstance(child.place.next, Join):
+                child.place.next = joins[child.place.next]
+        self.arrivals, self.place.rejoining = dict.fromkeys(joins.values()), False
 
     def weigh(self) -> int:
         """About the bytes that this branch takes in a snapshot. What waits for review is there three times."""

@@ -46,21 +46,25 @@ class Calls:
     def __init__(self, run: Scheduler) -> None:
         self._run = run
 
-    def propose(self, branch: Branch, propose: Propose, *, stale: bool) -> None:
-        """Start each call that has no outcome. One that is reopened keeps its parameters, as they were edited."""
+    def propose(self, branch: Branch, propose: Propose, cause: str | None) -> None:
+        """Start each call that has no outcome. One that is reopened keeps its parameters, as they were edited.
+
+        `cause` is "retry" or "fork" if the calls were taken over. A fork has other keys, so there even an idempotent
+        call that is in doubt is asked about, and again at a retry of that fork.
+        """
         earlier = dict(branch.place.settled)
-        branch.place.settled = {index: each for index, each in earlier.items() if not each.reopened}
         for index, call in enumerate(propose.calls):
             job = Job(branch=branch.place.id, index=index, stage="judge", call=call)
             if self._run.stopping:
                 return
-            if not stale:
+            if cause is None:
                 self._begin(job, explain=propose.explain)
             elif index not in earlier:
                 self._run.agenda.put(job)
             elif earlier[index].reopened:
                 job.call = call.model_copy(update={"params": earlier[index].outcome.params})
-                job.unknown = earlier[index].outcome.unknown and not call.idempotent
+                repeatable = call.idempotent and cause == "retry" and not earlier[index].unanswered
+                job.unknown = earlier[index].outcome.unknown and not repeatable
                 self._run.agenda.put(job)
 
     def judged(self, job: Job, call: Proposal) -> None:
@@ -78,6 +82,7 @@ class Calls:
             return Task(id, EXPLAIN, asked, False, QUICK_TIMEOUT, ONCE, f"Explain {call.action}")
         if not job.unsure:
             self._event("action.started", job)
+            self._doubt(job, unknown=True)
         act = ActInput(
             task="act",
             run_id=run.run_id,
@@ -148,8 +153,9 @@ class Calls:
         call, run = _call(job), self._run
         if isinstance(result, Acted) and result.how == "stall":
             if run.stopping:
-                return self._settle(job, Ending.FAILED, error=result.reason)
+                return self._settle(job, Ending.FAILED, unknown=call.idempotent, error=result.reason)
             self._event("action.withheld", job, code="stalled", text=result.reason)
+            self._not_run(job)
             return run.agenda.stall(job, result.reason or "", self._branch(job).node)
         if isinstance(result, Failure):
             if result.how == "lost" and not call.idempotent:
@@ -165,6 +171,7 @@ class Calls:
 
     def withhold(self, job: Job, why: str) -> None:
         self._event("action.withheld", job, text=why)
+        self._not_run(job)
         if self._run.stopping:
             self._run.agenda.drop(job)
         else:
@@ -178,6 +185,7 @@ class Calls:
         elif answer["happened"]:
             self._settle(job, Ending.DONE, note=f"{deciders(request) or 'A person'} confirmed that it happened.")
         else:
+            self._doubt(job, unknown=False)
             policy = call.policy or for_action(Risk.MEDIUM, None, call.fallback)
             job.call = call.model_copy(update={"policy": policy})
             if call.error:
@@ -236,6 +244,19 @@ class Calls:
             also_among=call.also_among,
         )
 
+    def _not_run(self, job: Job) -> None:
+        """This attempt ran nothing, but an earlier one of an idempotent call may have."""
+        if not _call(job).idempotent:
+            self._doubt(job, unknown=False)
+
+    def _doubt(self, job: Job, *, unknown: bool) -> None:
+        """Leave word, for a fork, of whether the call may have happened."""
+        run, call = self._run, _call(job)
+        outcome = Outcome(id="", action=call.action, params=call.params, status=Ending.FAILED, unknown=unknown)
+        move = Settled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome, reopened=True)
+        run.journal.move(move)
+        run.flow.apply(move)
+
     def _settle(
         self, job: Job, status: Ending, *, unknown: bool = False, note: str | None = None, **facts: Json
     ) -> None:
@@ -254,7 +275,13 @@ class Calls:
         if status in (Ending.DONE, Ending.FAILED):
             self._event(f"action.{status}", job, outcome=outcome, text=outcome.error or note)
         run.agenda.drop(job)
-        settled = Settled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome)
+        settled = Settled(
+            move="settled",
+            branch=job.branch,
+            index=job.index or 0,
+            outcome=outcome,
+            unanswered=unknown and job.in_doubt,
+        )
         run.make(settled, f"the result of action {call.action!r}")
 
     def _event(self, kind: str, job: Job, **facts: Json) -> None:

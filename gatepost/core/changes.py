@@ -60,12 +60,19 @@ class Write(Record):
         """A Decimal is stored as text, and stays exact."""
         try:
             if isinstance(old, str) or isinstance(self.value, str):
-                return str(Decimal(str(old)) + Decimal(str(self.value)))
+                return str(_decimal(old) + _decimal(self.value))
             if not isinstance(old, bool) and isfinite(total := old + self.value):
                 return total
         except (ArithmeticError, TypeError):
             pass
         raise Invalid(f"add() needs a number, but state key {self.key!r} holds {clip(repr(old), 60)}.")
+
+
+def _decimal(value: Json) -> Decimal:
+    """A workflow cannot add to a value so large that it is kept in the payload store."""
+    if len(text := str(value)) > 1_000:
+        raise TypeError
+    return Decimal(text)
 
 
 class Changes(Record):

@@ -139,7 +139,7 @@ class BaseClient:
                 found += waiting.requests
             else:
                 with suppress(NotFound):
-                    found += (await self._read(waiting.run_id)).story.open.values()
+                    found += (await self._read(waiting.run_id, bare=True)).story.open.values()
         if by is not None or mine:
             found = [each for each in found if each.may_decide(by or "", mine) and not has_voted(each, by)]
         for request in sorted(found, key=lambda each: (each.deadline or NEVER, each.opened_at, each.id)):
@@ -237,12 +237,12 @@ class BaseClient:
 
     async def audit(self, run_id: str) -> list[Event]:
         """The whole trail so far, read from the history alone."""
-        return await trail.events(self._store, (await self._read(run_id)).story)
+        return await trail.events(self._store, (await self._read(run_id, bare=True)).story)
 
     async def events(self, run_id: str, *, after: int = 0) -> AsyncIterator[Event]:
         """The trail past the `seq` given, and then each event as it happens, until the run ends."""
         _check_count("after", after)
-        async with aclosing(trail.watch(self._store, await self._read(run_id))) as readers:
+        async with aclosing(trail.watch(self._store, await self._read(run_id, bare=True))) as readers:
             async for reader in readers:
                 story = reader.story
                 for event in await trail.events(self._store, story, after) if story.seq > after else ():
@@ -261,11 +261,12 @@ class BaseClient:
         if not isinstance(reason, str | None):
             raise Invalid(f"reason must be text, not a {type(reason).__name__}.")
         async with _within(timeout, f"Run {run_id} did not end"):
-            reader = await self._read(run_id)
+            reader = await self._read(run_id, bare=True)
             if not reader.story.status.ended:
                 await self._store.cancel(run_id, operations.cancel_note(self._signed(by, {}), reason))
                 reader = await self._soon(reader, lambda story: story.status.ended, f"The cancel of run {run_id}")
-            return (await self._until(reader, lambda story: story.status.ended)).run()
+            ended = await self._until(reader, lambda story: story.status.ended)
+            return (await self._store.read(run_id, ended.execution_id)).story.run()
 
     async def retry(self, run_id: str, *, by: str | None = None) -> Run:
         """Go on with a failed run from its last checkpoint, under the same id. It returns at once."""
@@ -284,7 +285,7 @@ class BaseClient:
 
     async def delete(self, run_id: str) -> None:
         """Remove the run and its whole trail, for good. One that is executing must be cancelled first."""
-        await operations.delete(self._store, (await self._read(run_id)).story)
+        await operations.delete(self._store, (await self._read(run_id, bare=True)).story)
 
     async def _start(self, graph: str, input: RunInput, run_id: str | None, state: object, by: str | None) -> Reader:
         if names.check_label(graph, "The graph name").startswith(names.RESERVED):
@@ -307,20 +308,20 @@ class BaseClient:
 
     async def _signal_request(self, request_id: str, fields: dict[str, Json]) -> Request:
         """Send a `resume` signal, and return its request without waiting for the run."""
-        reader, _ = await send_signal(self._store, names.run_of(request_id), RESUME, fields)
+        reader, _ = await send_signal(self._store, names.run_of(request_id), RESUME, fields, bare=True)
         return await find_request(self._store, reader.story, request_id)
 
     def _signed(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
         given = {**fields, "by": by, **self._vouched}
         return {key: plain(value, key, by_alias=key != "state") for key, value in given.items() if value is not None}
 
-    async def _read(self, run_id: str) -> Reader:
-        return await read_run(self._store, run_id)
+    async def _read(self, run_id: str, *, bare: bool = False) -> Reader:
+        return await read_run(self._store, run_id, bare=bare)
 
-    async def _read_for(self, request_id: str) -> Reader:
+    async def _read_for(self, request_id: str, *, bare: bool = True) -> Reader:
         run_id = names.run_of(request_id)
         try:
-            return await self._read(run_id)
+            return await self._read(run_id, bare=bare)
         except (NotFound, Invalid) as error:
             raise NotFound(f"There is no request {request_id[:250]!r}. {error}", "unknown_request") from None
 

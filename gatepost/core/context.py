@@ -10,7 +10,7 @@ from typing_extensions import TypeVar
 
 from gatepost.core.data import Json, clone
 from gatepost.core.frame import Frame
-from gatepost.core.message import Message
+from gatepost.core.message import Message, own_copy
 from gatepost.core.outcome import Outcome, Reply
 from gatepost.core.state import typed
 
@@ -52,10 +52,7 @@ class Context(Generic[State]):
     @cached_property
     def messages(self) -> list[Message]:
         """The conversation, oldest first."""
-        return [
-            each if each.data is None else each.model_copy(update={"data": clone(each.data)})
-            for each in self._frame.messages
-        ]
+        return [*map(own_copy, self._frame.messages)]
 
     @cached_property
     def state(self) -> State:

@@ -8,11 +8,13 @@ from datetime import datetime, timedelta
 
 from gatepost.core.data import Record, dump
 from gatepost.core.events import SETTLING, Event
+from gatepost.core.frame import Frame
 from gatepost.core.hooks import turn_letter
 from gatepost.core.intake import Incoming
 from gatepost.core.journal import PAGE_BYTES, Page
 from gatepost.core.run import RunStatus
 from gatepost.core.scheduler import Scheduler
+from gatepost.core.shelf import Part
 from gatepost.core.signals import Sender
 from gatepost.core.tasks import Begun, Failure, Results, Task
 
@@ -66,6 +68,7 @@ class Driver(ABC):
         self.history_bytes = 0
         self._outbox: deque[Event] = deque()
         self._posting = False
+        self._shelved = False
         self._signals_taken = 0
         self._woke_at = run.journal.now
         self._announced: tuple[object, ...] = ()
@@ -102,6 +105,10 @@ class Driver(ABC):
     async def make_room(self) -> None:  # noqa: B027
         """A chance to store what has been written so far, before it is too much to store at once."""
 
+    async def shelve(self, frame: Frame) -> tuple[Part, ...]:
+        """Put the frame's full parts in the payload store. Without them, the snapshot carries it all."""
+        return ()
+
     def roused(self) -> bool:
         return bool(self.inputs) or self.was_reset or (self.cancelled is not None and not self.run.stopping)
 
@@ -125,7 +132,10 @@ class Driver(ABC):
             elif run.journal.behind(*run.status):
                 await self._write()
             elif (run.status[0].ended or self._full(1)) and not run.agenda.flying and not self._posting:
-                return run.status[0].ended
+                if not self._should_shelve():
+                    return run.status[0].ended
+                self._shelved, root = True, run.flow.root
+                root.frame = root.frame.without(await self.shelve(root.frame))
             else:
                 await self.idle()
                 self._woke_at = self.now()
@@ -233,6 +243,12 @@ class Driver(ABC):
     def _full(self, times: int) -> bool:
         most = self.run.flow.rules.rollover_events
         return self.history_events >= times * most or self.history_bytes >= times * ROLLOVER_BYTES or self._bursting()
+
+    def _should_shelve(self) -> bool:
+        """Once, when no task will run before the rollover. Signals may come meanwhile, so not near the limits."""
+        flow = self.run.flow
+        too_late = self._shelved or self.run.status[0].ended or self._bursting()
+        return not too_late and flow.rules.offload_bytes is not None and flow.root.frame.bulky
 
     def _keeps_people_waiting(self) -> bool:
         """During a chain of local nodes nothing is stored, no timer fires and no signal is heard."""

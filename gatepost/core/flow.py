@@ -14,6 +14,7 @@ from gatepost.core.frame import Contents, Frame
 from gatepost.core.message import Message
 from gatepost.core.moves import Buffered, Ended, Heard, Replied, Settled
 from gatepost.core.outcome import Ending
+from gatepost.core.shelf import Part
 from gatepost.core.steps import (
     Ask,
     End,
@@ -22,6 +23,7 @@ from gatepost.core.steps import (
     Listen,
     Next,
     Propose,
+    Rejoined,
     Route,
     Rules,
     Split,
@@ -37,6 +39,7 @@ class Position(Record):
     rules: Rules = Rules()
     messages: tuple[Message, ...] = ()
     state: dict[str, Json] = {}
+    shelved: tuple[Part, ...] = ()
     root: Place
     buffer: tuple[Message, ...] = ()
     text: str | int | None = None
@@ -61,7 +64,7 @@ class Flow:
         self.branches: dict[int, Branch] = {}
         self._counter = position.counter
         self._woken: list[Branch] = []
-        base = Frame.of(Contents.model_construct(messages=position.messages, state=position.state))
+        base = Frame.of(Contents.model_construct(messages=position.messages, state=position.state), position.shelved)
         self.root = self._load(position.root, base, None)
         self.text = self._texts()[position.text] if isinstance(position.text, int) else position.text
 
@@ -71,6 +74,7 @@ class Flow:
             rules=self.rules,
             messages=self.root.frame.messages,
             state=self.root.frame.state,
+            shelved=self.root.frame.shelved,
             root=self.root.stored(),
             buffer=tuple(self.buffer),
             text=texts.index(self.text) if self.text in texts else self.text,
@@ -86,6 +90,9 @@ class Flow:
     def took(self, branch: Branch, stepped: Stepped) -> list[Branch]:
         """Apply the result of the branch's node, or of its routing."""
         place, self.rules = branch.place, stepped.rules or self.rules
+        if isinstance(stepped.next, Rejoined):
+            branch.rejoin(dict(zip(stepped.next.before, stepped.next.joins, strict=True)))
+            return self._advance(branch, None)
         self._change(branch, stepped.changes)
         if stepped.said or stepped.text is not None:
             self.text = stepped.changes.messages[-1].text if stepped.said else stepped.text or None
@@ -150,7 +157,7 @@ class Flow:
         own = place.model_copy(update={"children": [], "rested": [], "settled": dict(place.settled)})
         branch = Branch(own, base, parent, changed_bytes=len(dump(place.changes)))
         frame = base.changed(place.changes, self.rules.keep_messages)
-        branch.frame = frame.showing(place.item, place.outcomes, place.error)
+        branch.frame = frame.showing(place.shelved_item or place.item, place.outcomes, place.error)
         self._adopt(branch)
         for child in place.children:
             self._load(child, branch.frame, branch)
@@ -199,13 +206,17 @@ class Flow:
         )
         return self._advance(branch, Route(do="route", node=branch.node, ending=worst.status))
 
-    def _advance(self, branch: Branch, next: Next) -> list[Branch]:
+    def _advance(self, branch: Branch, next: Next | None) -> list[Branch]:
+        """With no `next`, the branch stays at its fork."""
         self._woken = []
         try:
-            self._set(branch, next)
+            if next is None:
+                self._converge(branch)
+            else:
+                self._set(branch, next)
             # A branch that has turned off toward somewhere else may be the last that a join was waiting for.
             for owner in branch.ancestors():
-                if owner.waits:
+                if owner.arrivals:
                     self._converge(owner)
         except Invalid as error:
             self.fault = str(error)
@@ -246,7 +257,7 @@ class Flow:
             owner.place.started = slot + 1
             frame = owner.frame
             if split.each:
-                frame = frame.showing(frame.state[split.each][slot], frame.outcomes, frame.error)
+                frame = frame.showing(frame.item_of(split.each, slot), frame.outcomes, frame.error)
             self._spawn(owner, slot, frame, owner.place.steps, Changes(), split.to[0 if split.each else slot])
 
     def _spawn(self, owner: Branch, slot: int, frame: Frame, steps: int, changes: Changes, to: Target) -> None:
@@ -259,13 +270,20 @@ class Flow:
 
     def _converge(self, owner: Branch) -> None:
         """Make each join of the fork that no branch can still arrive at, and close the fork when it is over."""
+        if not owner.place.rejoining and any(join.shape != self.rules.shape for join in owner.arrivals):
+            owner.place.rejoining = True
+            self._woken.append(owner)
+        if owner.place.rejoining:
+            return None
         depth = len(owner.forks) + 1
         over = not owner.children and (owner.aborted or not owner.unstarted)
         if over and (owner.aborted or len(owner.waits) <= 1):
             return self._close(owner, depth)
         ready = [join for join in owner.waits.values() if join.depth >= depth and not owner.awaits(join)]
         for join in [] if owner.aborted else ready or (_untangled(owner, depth) if over else []):
+            made = {each.source: each for each in owner.arrivals if each.to.node == join.to.node}
             members, changes, frame = self._collect(owner, join.to.node)
+            owner.place.made = owner.place.made | made
             steps = max(member.place.steps for member in members)
             self._spawn(owner, members[0].place.slot, frame, steps, changes, join.to)
         return None
@@ -274,6 +292,7 @@ class Flow:
         source, join = owner.split.source, next(iter(owner.waits.values()), None)
         members, changes, owner.frame = self._collect(owner, None)
         self._change(owner, changes)
+        owner.place.made = {}
         owner.place.steps = max(member.place.steps for member in members)
         endings = [member.place.next.ending for member in members if isinstance(member.place.next, End)]
         ending = min(endings, key=list(Ending).index, default=Ending.DONE)
@@ -294,7 +313,7 @@ class Flow:
         changes = merge((member.node, member.place.changes) for member in members)
         owner.frame.changed(changes, None)  # raises before anything is taken, if they do not apply
         owner.resting = [child for child in owner.resting if not taken(child)]
-        owner.waits = {} if node is None else {key: join for key, join in owner.waits.items() if key != node}
+        owner.arrivals = {join: None for join in owner.arrivals if node not in (None, join.to.node)}
         self.weight -= sum(member.weight for member in members)
         outcomes = tuple(outcome for member in members for outcome in member.frame.outcomes)
         error = next((member.frame.error for member in members if member.frame.error), None)

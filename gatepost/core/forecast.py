@@ -8,8 +8,9 @@ from gatepost.core.blueprint import Blueprint, scope_of
 from gatepost.core.branch import Branch
 from gatepost.core.data import Json
 from gatepost.core.errors import Invalid, suggest
+from gatepost.core.rejoining import check_joined, rejoined
 from gatepost.core.request import Request
-from gatepost.core.steps import Proposal, Propose, Route, Split, Stop
+from gatepost.core.steps import Join, Proposal, Propose, Route, Split, Stop
 from gatepost.core.story import Story
 
 
@@ -25,7 +26,15 @@ def stalls(app: Deployment, story: Story) -> list[str]:
 
 
 def _of_branch(blueprint: Blueprint, story: Story, branch: Branch) -> Iterator[str]:
-    for name, runs in _needed(branch):
+    try:
+        _check_joins(blueprint, branch)
+        joins = [
+            rejoined(blueprint, (*branch.forks, branch.split.source), branch.joins, join) for join in branch.arrivals
+        ]
+    except Invalid as error:
+        yield str(error)
+        return
+    for name, runs in _needed(branch, joins):
         if name not in (blueprint.nodes if runs else blueprint.edges):
             yield f"The graph has no node {name!r}. {suggest(name, blueprint.nodes)}"
             continue
@@ -34,7 +43,7 @@ def _of_branch(blueprint: Blueprint, story: Story, branch: Branch) -> Iterator[s
             for model in filter(None, node.models if node else [blueprint.models[scope_of(name)]]):
                 # While a fork is open, its branches may yet write what the node after them requires.
                 if not isinstance(branch.place.next, Split):
-                    state.typed(model, branch.frame.state)
+                    state.typed(model, branch.frame.whole(story.fetched).state)
         except Invalid as error:
             yield f"Node {name!r} cannot run. {error}"
     if isinstance(next := branch.place.next, Propose):
@@ -44,13 +53,23 @@ def _of_branch(blueprint: Blueprint, story: Story, branch: Branch) -> Iterator[s
                 yield from _of_call(blueprint, call, requests)
 
 
-def _needed(branch: Branch) -> list[tuple[str, bool]]:
+def _check_joins(blueprint: Blueprint, branch: Branch) -> None:
+    """A branch that has forked is judged where it goes on: from inside, its own join can pass for an outer one."""
+    if not isinstance(branch.place.next, Split):
+        check_joined(blueprint, branch.node, branch.joins)
+    elif branch.parent:
+        ahead = {blueprint.target(name).node for name in blueprint.joins.of(branch.split.source)}
+        for node in sorted(ahead - {join.to.node for join in branch.place.made.values()}):
+            check_joined(blueprint, node, branch.parent.joins)
+
+
+def _needed(branch: Branch, joins: list[Join]) -> list[tuple[str, bool]]:
     """The nodes that the branch is committed to, and whether each must run or only have its edges followed."""
     next = branch.place.next
     if isinstance(next, Split):
         unstarted = (next.to if next.each else next.to[branch.unstarted.start :]) if branch.unstarted else ()
-        runs = [(target.node, True) for target in (*unstarted, *(join.to for join in branch.waits.values()))]
-        return runs + ([(next.source, False)] if scope_of(next.source) and not branch.waits else [])
+        runs = [(target.node, True) for target in (*unstarted, *(join.to for join in joins))]
+        return runs + ([(next.source, False)] if scope_of(next.source) and not joins else [])
     if isinstance(next, Route):
         return [(next.node, False)]
     return [] if isinstance(next, Stop) else [(branch.node, not isinstance(next, Propose))]

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from gatepost.core import shelf
 from gatepost.core.changes import Changes, Write
 from gatepost.core.data import Json, Record, digest, dump
 from gatepost.core.message import Message
 from gatepost.core.outcome import Outcome
+from gatepost.core.shelf import Fetched, Part
 
-_NO_EXTRA = digest(dump([None, (), None]))
+_NO_EXTRA = digest(b"null,null")
 
 
 class Contents(Record):
@@ -24,7 +26,11 @@ class Contents(Record):
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """`digest` chains every change, so it names the contents without reading them; `size` is kept likewise."""
+    """`digest` chains every change, so it names the contents without reading them; `size` is kept likewise.
+
+    `shelved` holds what comes before its `messages` and the lists of its `state`, and values that are None there.
+    An `item` that is in the payload store is a `Part` that starts with it. Only a `whole` frame may be shown.
+    """
 
     messages: tuple[Message, ...] = ()
     state: dict[str, Json] = field(default_factory=dict)
@@ -35,11 +41,13 @@ class Frame:
     size: int = 0
     extra_size: int = 0
     extra_digest: str = _NO_EXTRA
+    shelved: tuple[Part, ...] = ()
 
     @classmethod
-    def of(cls, contents: Contents) -> Frame:
+    def of(cls, contents: Contents, shelved: tuple[Part, ...] = ()) -> Frame:
         writes = tuple(Write(key=key, value=value) for key, value in contents.state.items())
         frame = cls().changed(Changes.model_construct(messages=contents.messages, state=writes), None)
+        frame = replace(frame, shelved=shelved, size=frame.size + shelf.weigh(shelved))
         return frame.showing(contents.item, contents.outcomes, contents.error)
 
     def contents(self) -> Contents:
@@ -52,23 +60,65 @@ class Frame:
         if not changes.messages and not changes.state:
             return self
         messages, state = self.messages + changes.messages, dict(self.state)
-        dropped = max(len(messages) - keep, 0) if keep else 0
-        size = self.size + _weigh(changes.messages) - _weigh(messages[:dropped])
+        away = shelf.count(self.shelved, None)
+        dropped = max(away + len(messages) - keep, 0) if keep else 0
+        first, replaced = max(dropped - away, 0), {write.key for write in changes.state if write.op == "set"}
+        shelved = tuple(part for part in shelf.skipping(self.shelved, None, dropped) if part.key not in replaced)
+        size = self.size + _weigh(changes.messages) - _weigh(messages[:first])
+        size -= shelf.weigh(self.shelved) - shelf.weigh(shelved)
         for write in changes.state:
             size += _write(state, write)
         chained = digest(self.digest.encode(), dump(changes), b"%d" % dropped)
-        return replace(self, messages=messages[dropped:], state=state, size=size, digest=chained)
+        return replace(self, messages=messages[first:], state=state, size=size, digest=chained, shelved=shelved)
 
     def showing(self, item: Json, outcomes: tuple[Outcome, ...], error: str | None) -> Frame:
         """The frame with another item, and other news of the step before."""
         if item is self.item and outcomes == self.outcomes and error == self.error:
             return self
-        extra = dump([item, outcomes, error])
+        extra = b",".join(map(dump, [item, *outcomes, error]))  # each by itself, so that no default is in it
         # Whether equal items are one object differs between processes, and the digest must not.
         if (named := digest(extra)) == self.extra_digest:
             return self
         shown = replace(self, item=item, outcomes=outcomes, error=error, extra_size=len(extra), extra_digest=named)
         return replace(shown, digest=digest(self.digest.encode(), extra))
+
+    def length(self, key: str) -> int:
+        return shelf.count(self.shelved, key) + len(self.state[key])
+
+    def item_of(self, key: str, index: int) -> Json:
+        if (away := shelf.count(self.shelved, key)) <= index:
+            return self.state[key][index - away]
+        return next(part for part in shelf.skipping(self.shelved, key, index) if part.key == key)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        """What must be fetched to make it whole."""
+        return (*self.shelved, self.item) if isinstance(self.item, Part) else self.shelved
+
+    @property
+    def bulky(self) -> bool:
+        """Whether it may itself hold a full part."""
+        return self.size - shelf.weigh(self.shelved) >= shelf.PART_BYTES
+
+    def without(self, parts: tuple[Part, ...]) -> Frame:
+        """The same contents, now that these parts of them have been stored."""
+        state = dict(self.state)
+        for part in parts:
+            if part.key is not None:
+                state[part.key] = None if part.alone else state[part.key][part.count :]
+        messages = self.messages[shelf.count(parts, None) :]
+        return replace(self, messages=messages, state=state, shelved=self.shelved + parts)
+
+    def whole(self, fetched: Fetched) -> Frame:
+        if not self.parts:
+            return self
+        keys: dict[str | None, list[Part]] = {}
+        for part in self.shelved:
+            keys.setdefault(part.key, []).append(part)
+        state = {key: fetched.value(keys[key], key, rest) if key in keys else rest for key, rest in self.state.items()}
+        item = fetched.of(self.item)[0] if isinstance(self.item, Part) else self.item
+        messages = (*fetched.front(self.shelved, None), *self.messages)
+        return replace(self, messages=messages, state=state, item=item, shelved=())
 
 
 def _weigh(messages: tuple[Message, ...]) -> int:

@@ -142,6 +142,11 @@ class Graph:
         sources, targets = self._ends(source), self._ends(target)
         if joins and forks:
             raise self._error("an edge cannot both join and fork. Put a node between the join and the fork.")
+        if joins and when is not None:
+            raise self._error(
+                f"the join into {targets[0]!r} takes no when=, since each branch would test it by itself. "
+                "Join into a node, and put when= on the edges from that node."
+            )
         if not isinstance(each, str | None) or each == "":
             raise self._error(f"each= takes the name of a state key that holds a list, not {each!r}.")
         if each is not None and len(targets) > 1:

@@ -1,9 +1,10 @@
 """Works out from a graph's edges which fork a join belongs to. A fork is named by its source, a join by its target."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 from gatepost.core.graph import Edge
+from gatepost.core.outcome import Ending
 
 
 class Joins:
@@ -12,8 +13,12 @@ class Joins:
     def __init__(self, edges: Mapping[str, Sequence[Edge]]) -> None:
         self._edges = edges
         # Every item of an `each` asks the same.
-        self.depth, self.without = cache(self._depth), cache(self._without)
+        self.depth, self.without, self.of = cache(self._depth), cache(self._without), cache(self._of)
         self._closing: dict[tuple[str, str], bool] = {}
+
+    @cached_property
+    def targets(self) -> set[str]:
+        return {edge.targets[0] for edges in self._edges.values() for edge in edges if edge.joins}
 
     def reach(self, starts: Iterable[str], unforked: Collection[str] = (), before: Collection[str] = ()) -> set[str]:
         """What a branch can get to, short of the forks in `unforked` and the joins in `before`."""
@@ -43,6 +48,12 @@ class Joins:
         sources = self._sources(join)
         region = self.region(forks[-1], join)
         return tuple(sorted(name for name in region if not sources & self.reach([name], forks, [join])))
+
+    def _of(self, fork: str) -> tuple[str, ...]:
+        """The fork's own joins for `done`."""
+        edges = (edge for name in self.region(fork) for edge in self._edges[name])
+        found = {edge.targets[0] for edge in edges if edge.joins and Ending.DONE in edge.on}
+        return tuple(join for join in sorted(found) if self.closes(fork, join))
 
     def closes(self, fork: str, join: str) -> bool:
         """Whether the join is the fork's own, and not that of another further in."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import ConfigDict, ValidationError
 
-from gatepost.core.data import Json, Record
+from gatepost.core.data import Json, Record, clone
 from gatepost.core.errors import Invalid, describe
 
 
@@ -30,3 +30,8 @@ class Message(Record):
 
         # Keeps pydantic from calling this constructor for each message that it reads back.
         __init__.__pydantic_base_init__ = True
+
+
+def own_copy(message: Message) -> Message:
+    """One whose `data` a user may change freely."""
+    return message if message.data is None else message.model_copy(update={"data": clone(message.data)})

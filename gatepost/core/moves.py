@@ -38,13 +38,18 @@ class Ended(Record):
 
 
 class Settled(Record):
-    """A call has its outcome. A retry or a fork marks it `reopened` until it has a new one."""
+    """A call has its outcome. A retry or a fork marks it `reopened` until it has a new one.
+
+    A call that starts gets a `reopened` outcome that is unknown, so that a fork does not run it again unasked.
+    `unanswered` says that people were to say whether it happened, and did not.
+    """
 
     move: Literal["settled"]
     branch: int = 0
     index: int = 0
     outcome: Outcome
     reopened: bool = False
+    unanswered: bool = False
 
 
 class Buffered(Record):

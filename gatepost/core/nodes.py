@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from gatepost.core.branch import Branch
 from gatepost.core.data import Json, digest, dump
 from gatepost.core.errors import clip
+from gatepost.core.frame import Contents
 from gatepost.core.message import Message
 from gatepost.core.moves import Ended, Replied, Took
 from gatepost.core.outcome import Ending, Reply
@@ -13,7 +15,7 @@ from gatepost.core.request import Request, RequestStatus, deciders
 from gatepost.core.run import RunStatus
 from gatepost.core.signals import Decision
 from gatepost.core.snapshot import Job
-from gatepost.core.steps import Ask, Go, Retry, Route, Rules, Stall, Stepped
+from gatepost.core.steps import Ask, Go, Retry, Route, Rules, Split, Stall, Stepped
 from gatepost.core.tasks import NODE_TIMEOUT, QUICK_TIMEOUT, ROUTE, Checked, Failure, StepInput, Task
 
 if TYPE_CHECKING:
@@ -37,20 +39,18 @@ class Nodes:
         run = self._run
         branch = run.flow.branches[job.branch]
         next, frame, reply = branch.place.next, branch.frame, branch.place.reply
+        if isinstance(next, Split):
+            return self._rejoin(branch, id)
         to = job.target or (next.to if isinstance(next, Go) else None)
         local = to is None or (locally and to.local and not job.tried_locally)
-        inline = not local and frame.size + frame.extra_size <= INLINE_BYTES
-        step = StepInput(
-            task="step",
-            run_id=run.run_id,
-            graph=run.graph,
-            key=run.key(branch),
+        inline = not local and not frame.parts and frame.size + frame.extra_size <= INLINE_BYTES
+        step = self._input(
+            branch,
             context=frame.contents() if inline else frame.digest,
             node=next.node if isinstance(next, Route) else branch.node,
             route=next if isinstance(next, Route) else None,
             reply=reply if isinstance(next, Go) else None,
             forks=branch.forks,
-            rules=rules_digest(run.flow.rules),
         )
         if isinstance(next, Route):
             return Task(id, ROUTE, step, True, QUICK_TIMEOUT, Retry(), f"After {next.node}: {next.ending}", frame)
@@ -62,6 +62,17 @@ class Nodes:
         timeout = to.timeout or (QUICK_TIMEOUT if to.local else NODE_TIMEOUT)
         summary = f"Step {run.flow.step + 1}" + (f", with the reply of {reply.by or 'a person'}" if reply else "")
         return Task(id, branch.node, step, local, timeout, retry, summary, frame)
+
+    def _rejoin(self, owner: Branch, id: str) -> Task:
+        source = owner.split.source
+        forks, joins = (*owner.forks, source), tuple(owner.arrivals)
+        step = self._input(owner, context=Contents(), node=source, rejoin=joins, forks=forks)
+        return Task(id, ROUTE, step, True, QUICK_TIMEOUT, Retry(), f"Find the joins of the fork from {source}")
+
+    def _input(self, branch: Branch, **own: Json) -> StepInput:
+        run = self._run
+        about: Json = {"run_id": run.run_id, "graph": run.graph, "key": run.key(branch), "joins": branch.joins}
+        return StepInput(task="step", rules=rules_digest(run.flow.rules), **about, **own)
 
     def stepped(self, job: Job, task: Task, result: Stepped | Failure) -> None:
         run = self._run
@@ -104,6 +115,8 @@ class Nodes:
         )
         if decision.said is None and not text:
             text = decision.decision or "" if checked.data is None else dump(checked.data).decode()
+        elif decision.said is None and decision.decision:
+            text = f"{decision.decision}: {text}"
         messages = tuple(each.model_copy(update={"by": decision.by}) for each in decision.messages) or (
             Message(role="user", text=text, by=decision.by, data=checked.data),
         )

@@ -11,7 +11,7 @@ from gatepost.core.errors import Invalid, NotFound, RunExists, WrongStatus, clip
 from gatepost.core.flow import Flow
 from gatepost.core.run import Checkpoint, RunStatus
 from gatepost.core.signals import Sender
-from gatepost.core.snapshot import Snapshot, pack
+from gatepost.core.snapshot import Snapshot
 from gatepost.core.start import fingerprint, read_start
 from gatepost.core.steps import Stop
 from gatepost.core.store import Reader, Store
@@ -84,7 +84,7 @@ async def fork(store: Store, run_id: str, step: int | None, new_id: str | None, 
     if latest.graph == names.APPROVAL or not latest.begun:
         raise WrongStatus(f"Run {run_id} has no checkpoint to fork from.")
     # The last checkpoint was taken before its node's calls were settled, and would run them again.
-    flow = _rewound(latest.flow) if step is None else await _flow_at(store, latest, step)
+    flow = _detached(latest) if step is None else await _flow_at(store, latest, step)
     point = b"%d" % step if step is not None else b"after %d" % flow.step
     new_id, asker = _run_id(latest.graph, new_id), _sender(sender)
     origin = Origin(
@@ -134,7 +134,7 @@ async def _flow_at(store: Store, latest: Story, step: int) -> Flow:
 
     def keep(story: Story, checkpoint: Checkpoint) -> None:
         if checkpoint.step == step:
-            found.append(_rewound(story.flow))
+            found.append(_detached(story))
 
     if not 0 <= step <= latest.flow.step:
         raise Invalid(f"Run {latest.run_id} has steps 0 to {latest.flow.step}, and no step {step}.")
@@ -145,7 +145,7 @@ async def _flow_at(store: Store, latest: Story, step: int) -> Flow:
     if not found and step < latest.flow.step:
         why = "is past the namespace's retention, or came before this run was forked"
         raise NotFound(f"Step {step} of run {latest.run_id} {why}.", "unknown_step")
-    return found[0] if found else _rewound(latest.flow)
+    return found[0] if found else _detached(latest)
 
 
 def _rewound(flow: Flow) -> Flow:
@@ -154,15 +154,18 @@ def _rewound(flow: Flow) -> Flow:
     return copy
 
 
+def _detached(story: Story) -> Flow:
+    """A fork must outlive what the payload store holds for the run that it came from."""
+    flow = _rewound(story.flow)
+    for branch in flow.branches.values():
+        branch.frame = branch.frame.whole(story.fetched)
+    return flow
+
+
 def _packed(store: Store, snapshot: Snapshot) -> list[bytes]:
-    args = pack(snapshot)
-    check_size(
-        sum(map(len, args)),
-        store.context_bytes + limits.CONTEXT_BYTES // 2,
-        "The checkpoint",
-        "Fork an earlier step.",
-    )
-    return args
+    data = dump(snapshot)
+    check_size(len(data), store.context_bytes + limits.CONTEXT_BYTES // 2, "The checkpoint", "Fork an earlier step.")
+    return [data]
 
 
 def _sender(fields: dict[str, Json]) -> Sender:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 from gatepost.core.action import Definition
 from gatepost.core.calling import call
 from gatepost.core.data import Json, canonical
+from gatepost.core.edits import unmeant
 from gatepost.core.errors import Invalid, clip, describe, field_errors
 from gatepost.core.policy import Policy, amended, for_action, inherit, tighten
 from gatepost.core.steps import Proposal
@@ -53,9 +54,12 @@ async def edit(action: Definition, params: Json, changes: Json, app_policy: Poli
     try:
         after = action.parameters.read(params | changes)
         edited = action.parameters.shown(after)
+        before = action.parameters.read(params)
+        if errors := unmeant(before, params, after, changes):
+            return Checked(errors=errors)
         if canonical(edited) == canonical(params):
             return Checked()
-        verdict = await call(action.check_fn, action.parameters.read(params), after) if action.check_fn else None
+        verdict = await call(action.check_fn, before, after) if action.check_fn else None
         if verdict is not None and verdict is not True:
             raise ValueError(verdict if isinstance(verdict, str) else "")
     except ValidationError as error:

@@ -1,6 +1,6 @@
 """Finds where a branch goes after a node, in the graph as it is deployed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from gatepost.core.data import Json
 from gatepost.core.errors import Invalid, clip, describe
 from gatepost.core.graph import Edge
 from gatepost.core.outcome import Ending
-from gatepost.core.steps import End, Go, Join, Next, Split, Stop
+from gatepost.core.steps import End, Go, Join, Joining, Next, Split, Stop
 
 
 @dataclass
@@ -23,13 +23,14 @@ class Router:
 
     blueprint: Blueprint
     forks: Sequence[str]
+    joinings: Mapping[str, Joining]
     state: dict[str, Json]
     context: Callable[[type[BaseModel] | None], Context[Any]]
 
     async def after(self, name: str, ending: Ending) -> Next:
         for edge in self.blueprint.edges[name]:
             if ending in edge.on and await self._matches(name, edge):
-                return await self._follow(name, edge)
+                return await self._follow(name, ending, edge)
         return await self.out_of(name, ending)
 
     async def out_of(self, name: str, ending: Ending) -> Next:
@@ -54,10 +55,10 @@ class Router:
         except Exception as error:
             raise Invalid(f"when= of the edge from {name!r} to {edge.targets[0]!r} raised {describe(error)}") from error
 
-    async def _follow(self, name: str, edge: Edge) -> Next:
+    async def _follow(self, name: str, ending: Ending, edge: Edge) -> Next:
         targets = tuple(map(self.blueprint.target, edge.targets))
         if edge.joins:
-            return self._join(edge.targets[0])
+            return join_into(self.blueprint, self.forks, self.joinings, name, ending, edge.targets[0])
         if not edge.forks:
             return Go(do="go", to=targets[0])
         if len(self.forks) >= limits.FORK_DEPTH:
@@ -66,7 +67,8 @@ class Router:
             )
         if edge.each and not self._items(name, edge.each):
             return await self._without_items(name, edge)
-        return Split(do="fork", source=name, to=targets, each=edge.each, limit=edge.limit)
+        joins = self.blueprint.joins.of(name)
+        return Split(do="fork", source=name, to=targets, each=edge.each, limit=edge.limit, joins=joins)
 
     def _items(self, name: str, key: str) -> list[Json]:
         items = self.state.get(key)
@@ -87,15 +89,31 @@ class Router:
             done = [each for each in self.blueprint.edges[at] if Ending.DONE in each.on]
             for each in sorted(done, key=lambda each: each.when is not None):
                 if each.joins and joins.closes(name, target := each.targets[0]):
-                    own = joins.depth(target, (*self.forks, name)) > len(self.forks)
-                    return Go(do="go", to=self.blueprint.target(target)) if own else self._join(target)
+                    if joins.depth(target, (*self.forks, name)) > len(self.forks):
+                        return Go(do="go", to=self.blueprint.target(target))
+                    return join_into(self.blueprint, self.forks, self.joinings, at, Ending.DONE, target)
                 todo += [to for to in each.targets if to != name and to not in todo]
         return await self.out_of(name, Ending.DONE)
 
-    def _join(self, target: str) -> Next:
-        joins, to, forks = self.blueprint.joins, self.blueprint.target(target), tuple(self.forks)
-        # A deploy may have taken a fork away from under its branches, which must still be joined.
-        gone = [at for at, fork in enumerate(forks, 1) if scope_of(fork) == scope_of(target) and not joins.region(fork)]
-        if depth := joins.depth(target, forks) or max(gone, default=0):
-            return Join(do="join", to=to, depth=depth, without=joins.without(target, forks[:depth]))
-        return Go(do="go", to=to)
+
+def join_into(
+    blueprint: Blueprint,
+    forks: Sequence[str],
+    joinings: Mapping[str, Joining],
+    source: str,
+    ending: Ending,
+    target: str,
+) -> Join | Go:
+    """A branch that is in no fork of the join has nothing to wait for."""
+    joins, to, forks = blueprint.joins, blueprint.target(target), tuple(forks)
+
+    def orphaned(fork: str) -> bool:
+        """A deploy may have taken a fork or its join away from under its branches, which must still be joined."""
+        due = joinings[fork].due if fork in joinings else ()
+        return not joins.region(fork) or target in due or (bool(due) and not joins.of(fork))
+
+    gone = (at for at, fork in enumerate(forks, 1) if scope_of(fork) == scope_of(target) and orphaned(fork))
+    if depth := joins.depth(target, forks) or max(gone, default=0):
+        without = joins.without(target, forks[:depth])
+        return Join(do="join", to=to, depth=depth, without=without, source=source, ending=ending, shape=blueprint.shape)
+    return Go(do="go", to=to)

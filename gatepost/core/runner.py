@@ -21,7 +21,7 @@ from gatepost.core.calls import HAPPENED
 from gatepost.core.changes import Changes
 from gatepost.core.context import Context
 from gatepost.core.data import Json, check_size, dump, plain
-from gatepost.core.errors import GatepostError, GraphError, Invalid, clip, describe, suggest
+from gatepost.core.errors import GatepostError, GraphError, Invalid, Unavailable, clip, describe, suggest
 from gatepost.core.frame import Frame
 from gatepost.core.log import log
 from gatepost.core.nodes import rules_digest
@@ -48,7 +48,10 @@ from gatepost.core.tasks import (
 )
 
 Frames = Callable[[str], Awaitable[Frame]]
-"""Finds a context by its digest."""
+"""Finds a whole context by its digest. `Unavailable` is no fault of a node or action, and stalls the run."""
+MayStart = Callable[[], Awaitable[bool]]
+"""The last word before an action runs."""
+_AT_ODDS = [("approve", False), ("reject", True)]
 
 
 class Runner:
@@ -73,7 +76,7 @@ class Runner:
                     raise GraphError("lifespan= must return a context manager. Decorate it with @asynccontextmanager.")
             yield
 
-    async def run(self, task: TaskInput, frames: Frames, execution_id: str) -> Results:
+    async def run(self, task: TaskInput, frames: Frames, execution_id: str, may_start: MayStart | None) -> Results:
         """Whatever this raises is turned into a `Failure` by `failure_of`."""
         match task:
             case BeginInput():
@@ -83,7 +86,7 @@ class Runner:
                     return await self._step(task, frames)
             case ActInput():
                 with bound_contextvars(run_id=task.run_id, action=task.action, request_id=task.request_id):
-                    return await self._act(task, frames, execution_id)
+                    return await self._act(task, frames, execution_id, may_start)
             case ExplainInput():
                 return await self._explain(task)
             case CheckInput():
@@ -92,7 +95,7 @@ class Runner:
     def rules(self, blueprint: Blueprint) -> Rules:
         graph = blueprint.options
         own = {"max_steps": graph.max_steps, "keep_messages": graph.keep_messages, "timeout": graph.timeout}
-        return self._rules.model_copy(update=own)
+        return self._rules.model_copy(update={**own, "shape": blueprint.shape})
 
     def _begin(self, task: BeginInput) -> Begun:
         if task.args is None:
@@ -145,12 +148,16 @@ class Runner:
         blueprint = self.app.blueprints.get(task.graph)
         if blueprint is None:
             return Stepped(next=stall(f"The deployed app has no graph {task.graph!r}."))
+        try:
+            frame = await _frame(task, frames)
+        except Unavailable as error:
+            return Stepped(next=stall(f"Node {task.node!r} cannot run. {error}"))
         rules = self.rules(blueprint)
-        stepped = await Step(self.app, blueprint, rules, self.deps, task, await _frame(task, frames)).run()
+        stepped = await Step(self.app, blueprint, rules, self.deps, task, frame).run()
         log().debug("node finished", next=stepped.next.do)
         return stepped if rules_digest(rules) == task.rules else stepped.model_copy(update={"rules": rules})
 
-    async def _act(self, task: ActInput, frames: Frames, execution_id: str) -> Acted:
+    async def _act(self, task: ActInput, frames: Frames, execution_id: str, may_start: MayStart | None) -> Acted:
         if task.execution_id != execution_id:
             return Acted(how="reset", reason="The run was reset after the action had been started.")
         action = self._action(task.graph, task.action)
@@ -165,13 +172,15 @@ class Runner:
             )
         try:
             args = [await self._action_context(task, frames)] if action.parameters.takes_context else []
-        except Invalid as error:
+        except (Invalid, Unavailable) as error:
             return Acted(how="stall", reason=f"Action {task.action!r} cannot run. {error}")
         if task.probe:
             return Acted(how="ready", call=await proposals.afresh(action, task.proposed, task.params, self.app.policy))
         now = await proposals.propose(action, task.params, self.app.policy)
         if why := _no_longer_holds(task, now):
             return Acted(how="again", reason=why, call=now)
+        if may_start and not await may_start():
+            return Acted(how="again", reason="The run was ending by the time a worker took the action up.")
         log().info("action started")
         return _acted(await call(action.fn, *args, **values), task.action)
 
@@ -204,6 +213,8 @@ class Runner:
             if decision.decision != "reject" or decision.data is not None:
                 data, errors = forms.fit(request.form, task.model, text, decision.data)
                 declined = errors and verdict == "reject" and decision.data is None
+                if request.form.get("type") == "boolean" and (decision.decision or verdict, data) in _AT_ODDS:
+                    errors = {"": "the data says the opposite of the decision or text. Send one or the other"}
                 checked = Checked() if declined else Checked(data=data, errors=errors)
         return checked.model_copy(update={"verdict": verdict})
 

@@ -23,7 +23,7 @@ from gatepost.core.review import Review
 from gatepost.core.run import RunStatus
 from gatepost.core.signals import Decision, Sender
 from gatepost.core.snapshot import Job, Snapshot
-from gatepost.core.steps import ENGINE, Ask, Go, Listen, Propose, Retry, Route, Rules, Stepped, Stop
+from gatepost.core.steps import ENGINE, Ask, Go, Listen, Propose, Retry, Route, Rules, Split, Stepped, Stop
 from gatepost.core.tasks import (
     BEGIN,
     PROBE,
@@ -288,12 +288,12 @@ class Scheduler:
                 f"The run took {most} steps and was about to enter {branch.node!r}. End the loop, or raise max_steps."
             )
             self.stop(RunStatus.FAILED, error, code="step_limit")
-        elif isinstance(next, Go | Route):
+        elif isinstance(next, Go | Route | Split):
             self.agenda.put(Job(branch=id, stage="step", stale=self._resumed is not None and isinstance(next, Go)))
         elif isinstance(next, Ask):
             self._nodes.ask(Job(branch=id, stage="ask"))
         elif isinstance(next, Propose):
-            self.calls.propose(branch, next, stale=self._resumed is not None)
+            self.calls.propose(branch, next, self._resumed.cause if self._resumed else None)
         elif isinstance(next, Listen):
             self.agenda.put(Job(branch=id, stage="listen"))
             self.journal.event("run.listening", node=branch.node)

@@ -17,13 +17,15 @@ PATIENCE = 5.0
 """Seconds to wait for a worker before saying that something is only queued."""
 
 
-async def send_signal(store: Store, run_id: str, name: str, fields: dict[str, Json]) -> tuple[Reader, Receipt]:
+async def send_signal(
+    store: Store, run_id: str, name: str, fields: dict[str, Json], *, bare: bool = False
+) -> tuple[Reader, Receipt]:
     """Raises `Refused` or `Queued` unless the signal counted."""
     fields = {"id": uuid4().hex[:16], **fields}
     signal = read_signal(name, [dump(fields)])
     if isinstance(signal, Malformed):
         raise Refused(Refusal(Code.INVALID, signal.reason, signal.errors).receipt(signal))
-    reader = await _read(store, run_id, signal)
+    reader = await _read(store, run_id, signal, bare=bare)
     if reader.story.receipt(signal) is None and not reader.story.closed:
         # Naming the question that was open when we looked keeps the answer from landing on a later one.
         question = sole_question(list(reader.story.open.values()))
@@ -40,9 +42,9 @@ async def send_signal(store: Store, run_id: str, name: str, fields: dict[str, Js
     return reader, receipt
 
 
-async def read_run(store: Store, run_id: str) -> Reader:
+async def read_run(store: Store, run_id: str, *, bare: bool) -> Reader:
     try:
-        return await store.read(names.check_label(run_id, "The run id"))
+        return await store.read(names.check_label(run_id, "The run id"), bare=bare)
     except NotFound as error:
         if owner := run_id.rpartition("~")[0]:
             raise NotFound(f"{error} If that is a request's id, its run is {owner!r}.") from None
@@ -58,9 +60,9 @@ async def find_request(store: Store, story: Story, request_id: str) -> Request:
     raise NotFound(unknown_request(story.run_id, request_id).message, "unknown_request")
 
 
-async def _read(store: Store, run_id: str, signal: Signal) -> Reader:
+async def _read(store: Store, run_id: str, signal: Signal, *, bare: bool) -> Reader:
     try:
-        return await read_run(store, run_id)
+        return await read_run(store, run_id, bare=bare)
     except NotFound as error:
         if isinstance(signal, Decision) and signal.decision and signal.request_id:
             refusal = Refusal(Code.UNKNOWN_REQUEST, f"There is no request {signal.request_id!r}. {error}")

@@ -20,10 +20,11 @@ from gatepost.core.graph import Node
 from gatepost.core.message import Message
 from gatepost.core.outcome import Declined, Ending
 from gatepost.core.policy import Policy, amended, check_feasible, inherit
+from gatepost.core.rejoining import check_joined, rejoined
 from gatepost.core.replies import read_verdict
 from gatepost.core.result import Result, Returned
 from gatepost.core.routing import Router
-from gatepost.core.steps import Ask, Go, Listen, Next, Propose, Route, Rules, Stepped, Stop, Target, stall
+from gatepost.core.steps import Ask, Go, Listen, Next, Propose, Rejoined, Route, Rules, Stepped, Stop, Target, stall
 from gatepost.core.tasks import StepInput
 
 PROMPT_LENGTH = 2_000
@@ -47,6 +48,18 @@ class Step:
     frame: Frame
 
     async def run(self) -> Stepped:
+        task = self.task
+        try:
+            if not task.rejoin:
+                check_joined(self.blueprint, task.node, task.joins)
+            joins = tuple(rejoined(self.blueprint, task.forks, task.joins, join) for join in task.rejoin)
+        except Invalid as error:
+            return Stepped(next=stall(str(error)))
+        if joins:
+            return Stepped(next=Rejoined(do="rejoined", before=task.rejoin, joins=joins))
+        return await self._step()
+
+    async def _step(self) -> Stepped:
         task = self.task
         if task.node not in (self.blueprint.edges if task.route else self.blueprint.nodes):
             known = suggest(task.node, self.blueprint.nodes)
@@ -175,7 +188,9 @@ class Step:
         return self.blueprint.target(self.task.node)
 
     def _router(self, frame: Frame) -> Router:
-        return Router(self.blueprint, self.task.forks, frame.state, lambda model: self._context(frame, model))
+        return Router(
+            self.blueprint, self.task.forks, self.task.joins, frame.state, lambda model: self._context(frame, model)
+        )
 
     def _context(self, frame: Frame, model: type[BaseModel] | None, node: Node | None = None) -> Context[Any]:
         task, actions = self.task, node.actions if node else ()
@@ -191,9 +206,10 @@ def _returned(result: object) -> Returned:
 
 
 def _asks(message: Message) -> bool:
-    """Whether it can show a reviewer what the user wants. A bare yes or no, or a filled form, cannot."""
+    """Whether it can show a reviewer what the user wants. A bare yes or no, a vote or a filled form cannot."""
     form = message.data is not None and message.text == dump(message.data).decode()
-    return message.role == "user" and bool(message.text.strip()) and not form and not read_verdict(message.text)
+    vote = read_verdict(message.text) or message.text.startswith(("approve: ", "reject: "))
+    return message.role == "user" and bool(message.text.strip()) and not form and not vote
 
 
 def _rejection(frame: Frame) -> str | None:

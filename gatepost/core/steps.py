@@ -19,7 +19,10 @@ ENGINE = 1
 
 
 class Rules(Record):
-    """The settings that the workflow needs, as the deployed app and worker have them."""
+    """The settings that the workflow needs, as the deployed app and worker have them.
+
+    `shape` is a digest of the graph's edges.
+    """
 
     max_steps: int = 100
     keep_messages: int | None = None
@@ -28,6 +31,7 @@ class Rules(Record):
     context_bytes: int = limits.CONTEXT_BYTES
     offload_bytes: int | None = None
     rollover_events: int = 4000
+    shape: str = ""
 
 
 class Retry(Record):
@@ -72,20 +76,44 @@ class Go(Record):
 
 
 class Split(Record):
+    """`joins` are the targets of the fork's own joins for `done`."""
+
     do: Literal["fork"]
     source: str
     to: tuple[Target, ...]
     each: str | None = None
     limit: int = 100
+    joins: tuple[str, ...] = ()
 
 
 class Join(Record):
-    """`depth` says which of the branch's open forks the join closes. No node in `without` leads to it."""
+    """`depth` says which of the branch's open forks the join closes. No node in `without` leads to it.
+
+    The branch came by the edge from `source` for that `ending`, in a graph of that `shape`.
+    """
 
     do: Literal["join"]
     to: Target
     depth: int
     without: tuple[str, ...] = ()
+    source: str = ""
+    ending: Ending = Ending.DONE
+    shape: str = ""
+
+
+class Joining(Record):
+    """An open fork's joins: the targets that are `due`, and for the sources of those `made`, the graph's shape then."""
+
+    due: tuple[str, ...] = ()
+    made: dict[str, str] = {}
+
+
+class Rejoined(Record):
+    """The joins that a fork's branches waited at `before`, as they are deployed."""
+
+    do: Literal["rejoined"]
+    before: tuple[Join, ...]
+    joins: tuple[Join, ...]
 
 
 class End(Record):
@@ -146,7 +174,9 @@ class Stall(Record):
     reason: str
 
 
-Next = Annotated[Go | Split | Join | End | Stop | Route | Ask | Propose | Listen | Stall, Field(discriminator="do")]
+Next = Annotated[
+    Go | Split | Join | End | Stop | Route | Ask | Propose | Listen | Stall | Rejoined, Field(discriminator="do")
+]
 
 
 class Stepped(Record):

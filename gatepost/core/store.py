@@ -40,8 +40,13 @@ class Store(Protocol):
     async def signal(self, run_id: str, name: str, payload: bytes) -> bool:
         """Whether it was stored; an ended run stores nothing."""
 
-    async def read(self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None) -> Reader:
-        """An execution, by default the latest, read up to now. Raises `NotFound`."""
+    async def read(
+        self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None, *, bare: bool = False
+    ) -> Reader:
+        """An execution, by default the latest, read up to now. Raises `NotFound`.
+
+        A `bare` story cannot show messages or state, and needs none of their parts from the payload store.
+        """
 
     async def cancel(self, run_id: str, reason: str) -> None: ...
 

@@ -23,8 +23,9 @@ from gatepost.core.moves import Took
 from gatepost.core.request import Request
 from gatepost.core.review import Review
 from gatepost.core.run import Checkpoint, Run, RunStatus
+from gatepost.core.shelf import Fetched
 from gatepost.core.signals import Receipt, Signal, answers
-from gatepost.core.snapshot import Snapshot, is_snapshot, unpack
+from gatepost.core.snapshot import Snapshot, is_snapshot
 from gatepost.core.start import fingerprint, read_start
 from gatepost.core.steps import Go, Listen, Stepped
 from gatepost.core.tasks import Arrival, Begun, Origin
@@ -52,6 +53,7 @@ class Story:
     """`previous` and `following` link the executions of one run. `on_step` sees the story after each step.
 
     `closed` says that the execution can take no more; `begun`, that a worker has accepted the start input.
+    It shows a context only if `fetched` has the parts that its flow began with; `bare` says that nobody got them.
     """
 
     def __init__(
@@ -66,6 +68,7 @@ class Story:
         self.run_id, self.graph, self.execution_id = run_id, graph, execution_id
         self.origin = Origin(started_at=time)
         self.flow = Flow()
+        self.fetched, self.bare = Fetched({}), False
         self.status = RunStatus.RUNNING
         self.error: str | None = None
         self.code: str | None = None
@@ -87,7 +90,7 @@ class Story:
         self._shown: list[tuple[datetime, tuple[str, ...]]] = []
         if is_snapshot(args):
             with suppress(ValidationError):
-                self._restore(unpack(args))
+                self._restore(Snapshot.model_validate_json(args[0]))
         self._opening = tuple(self.open)
         self.turns = [self._turn(time)]
 
@@ -104,8 +107,11 @@ class Story:
             return self.origin.fingerprint or fingerprint(self.graph, read_start(self.graph, self._args))
         return None
 
+    def view(self) -> Frame:
+        return self.flow.view().whole(self.fetched)
+
     def run(self) -> Run:
-        flow, frame, by = self.flow, self.flow.view(), self.origin.sender.by
+        flow, frame, by = self.flow, self.view(), self.origin.sender.by
         if not self.begun:
             with suppress(Invalid):
                 by = read_start(self.graph, self._args).by
@@ -129,7 +135,7 @@ class Story:
         )
 
     def checkpoint(self, frame: Frame | None = None, node: str | None = None) -> Checkpoint:
-        frame = frame or self.flow.view()
+        frame = frame.whole(self.fetched) if frame else self.view()
         return Checkpoint.model_construct(
             run_id=self.run_id,
             step=self.flow.step,
@@ -271,5 +277,5 @@ class Story:
         return list(self.flow.root.leaves()) if self.begun and not self.status.ended else []
 
     def _next(self) -> list[str]:
-        going = (branch for branch in self._leaves() if branch.place.next.do != "stop")
+        going = (branch for branch in self._leaves() if branch.place.next.do not in ("stop", "fork"))
         return list(dict.fromkeys(branch.node for branch in going if branch.node))

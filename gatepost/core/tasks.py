@@ -12,7 +12,7 @@ from gatepost.core.outcome import Reply
 from gatepost.core.policy import Risk
 from gatepost.core.request import Request
 from gatepost.core.signals import Decision, Sender
-from gatepost.core.steps import Proposal, Retry, Route, Stepped
+from gatepost.core.steps import Join, Joining, Proposal, Retry, Route, Stepped
 
 BEGIN = "gatepost.begin"
 ROUTE = "gatepost.route"
@@ -79,13 +79,18 @@ class InContext(Record):
 
 
 class StepInput(InContext):
-    """Run a node, or with `route` only follow its edges. `rules` is a digest of those the workflow has."""
+    """Run a node, or with `route` only follow its edges. `rules` is a digest of those the workflow has.
+
+    `joins` says how the `forks` stand with their joins. With `rejoin`, it only fits those to the deployed graph.
+    """
 
     task: Literal["step"]
     node: str
     route: Route | None = None
     reply: Reply | None = None
+    rejoin: tuple[Join, ...] = ()
     forks: tuple[str, ...] = ()
+    joins: dict[str, Joining] = {}
     rules: str
 
 

@@ -36,10 +36,10 @@ async def watch(store: Store, reader: Reader) -> AsyncGenerator[Reader]:
 
 async def _successor(store: Store, story: Story) -> Reader | None:
     if story.following:
-        return await store.read(story.run_id, story.following)
+        return await store.read(story.run_id, story.following, bare=story.bare)
     if story.status is RunStatus.CANCELLED:  # a reset terminates the execution that it replaces
         with suppress(NotFound):
-            latest = await store.read(story.run_id)
+            latest = await store.read(story.run_id, bare=story.bare)
             if latest.story.execution_id != story.execution_id and latest.story.reset_from:
                 return latest
     return None
@@ -49,7 +49,7 @@ async def earlier(store: Store, story: Story, on_step: OnStep | None = None) -> 
     """The executions before this one, newest first, as far back as they are still kept."""
     while story.previous:
         try:
-            story = (await store.read(story.run_id, story.previous, on_step)).story
+            story = (await store.read(story.run_id, story.previous, on_step, bare=on_step is None)).story
         except NotFound:
             return
         yield story
@@ -60,7 +60,7 @@ async def cut_off(store: Store, story: Story) -> AsyncGenerator[Story]:
     for execution_id in dict.fromkeys([*story.reset_from, *await store.executions(story.run_id)]):
         if execution_id != story.execution_id:
             with suppress(NotFound):
-                other = (await store.read(story.run_id, execution_id)).story
+                other = (await store.read(story.run_id, execution_id, bare=True)).story
                 if execution_id in story.reset_from or other.origin.started_at == story.origin.started_at:
                     yield other
 

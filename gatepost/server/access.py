@@ -69,11 +69,11 @@ class Access(Rights):
 
     async def request(self, request_id: str) -> Request:
         """A request as its run has it now, open or settled."""
-        return (await self._seen(request_id))[1]
+        return (await self._seen(request_id, bare=True))[1]
 
     async def case(self, request_id: str) -> Case:
         """From one reading of the history, so that its parts agree."""
-        story, request = await self._seen(request_id)
+        story, request = await self._seen(request_id, bare=False)
         run, told = story.run(), await trail.events(self._client._store, story)
         if not (whole := self.sees_run(run)):
             seen = list(filter(self.sees, run.requests))
@@ -225,9 +225,9 @@ class Access(Rights):
             self._site.open_requests.note(request.model_copy(update={"status": RequestStatus.CANCELLED}))
         return run
 
-    async def _seen(self, request_id: str) -> tuple[Story, Request]:
+    async def _seen(self, request_id: str, *, bare: bool) -> tuple[Story, Request]:
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
-        story = (await self._client._read_for(request_id.strip())).story
+        story = (await self._client._read_for(request_id.strip(), bare=bare)).story
         request = await find_request(self._client._store, story, request_id.strip())
         if not self.sees(request):
             raise self._not_theirs()

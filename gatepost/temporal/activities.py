@@ -1,6 +1,7 @@
 """The one activity that does every task. Its type is the node's or action's name."""
 
 import asyncio
+import json
 import traceback
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,17 +14,19 @@ from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest
 from temporalio.common import RawValue
-from temporalio.exceptions import ApplicationError, TimeoutError, TimeoutType
+from temporalio.exceptions import ApplicationError, TimeoutType
+from temporalio.exceptions import TimeoutError as TimedOut
 from temporalio.service import RPCError, RPCStatusCode
 
 from gatepost.core import trail
 from gatepost.core.data import Record
 from gatepost.core.driver import Mail
-from gatepost.core.errors import clip
+from gatepost.core.errors import Unavailable, clip
 from gatepost.core.frame import Frame
 from gatepost.core.runner import Runner, failure_of
+from gatepost.core.shelf import Part
 from gatepost.core.story import Story
-from gatepost.core.tasks import INPUTS, Acted, ActInput, Checked, CheckInput, Failure, Results, Task, TaskInput
+from gatepost.core.tasks import INPUTS, Checked, CheckInput, Failure, Results, Task, TaskInput
 from gatepost.temporal.history import RECORD, Follower
 from gatepost.temporal.metrics import timing
 from gatepost.temporal.payloads import unwrap, wrap
@@ -32,9 +35,11 @@ from gatepost.temporal.visibility import STOPPING
 
 POST = "gatepost.post"
 RECALL = "gatepost.recall"
+SHELVE = "gatepost.shelve"
 HEARTBEAT = timedelta(seconds=2)
 FRESH = timedelta(seconds=4)
 FOLLOWED = 32
+FETCH_SECONDS = 20
 ERROR_LENGTH = 20_000
 
 T = TypeVar("T")
@@ -44,6 +49,10 @@ _frames: WeakValueDictionary[tuple[str, str], Frame] = WeakValueDictionary()
 class Recalled(Record):
     seq: int
     note: str
+
+
+class Shelved(Record):
+    parts: tuple[Part, ...] = ()
 
 
 def share(execution_id: str, frame: Frame | None) -> None:
@@ -57,7 +66,7 @@ def failure_from(cause: BaseException | None, task: Task | None) -> Failure:
     if isinstance(cause, ApplicationError) and len(cause.details) == 4 and cause.details[0] == "gatepost":
         final = cause.non_retryable or (task is not None and cause.type in task.retry.never)
         return Failure(cause.details[1], cause.details[3], cause.details[2], final=final)
-    if isinstance(cause, TimeoutError) and cause.type is not TimeoutType.HEARTBEAT:
+    if isinstance(cause, TimedOut) and cause.type is not TimeoutType.HEARTBEAT:
         return Failure("lost", f"it did not finish within its timeout{f' of {task.timeout}' if task else ''}.")
     return Failure("lost", f"its worker was lost ({clip(str(cause), 200)}).")
 
@@ -74,6 +83,8 @@ class Activities:
             return args[0]  # a local activity's result is what the history keeps
         if info.activity_type == RECALL:
             return wrap(await self._recall())
+        if info.activity_type == SHELVE:
+            return wrap(await self._shelve(json.loads(unwrap(args[0]))))
         if info.activity_type == POST:
             await self._post(Mail.model_validate_json(unwrap(args[0])))
             return wrap(None)
@@ -90,14 +101,23 @@ class Activities:
                 beating.cancel()
 
     async def _do(self, task: TaskInput, execution_id: str) -> Results:
-        first_try = isinstance(task, ActInput) and not task.probe and activity.info().attempt == 1
-        if first_try and not await _may_start():
-            return Acted(how="again", reason="The run was ending by the time a worker took the action up.")
         with timing(task):
-            result = await self._runner.run(task, self._frame, execution_id)
+            result = await self._runner.run(task, self._whole, execution_id, _may_start)
         if isinstance(task, CheckInput) and isinstance(result, Checked) and (index := task.signal) is not None:
             return result.model_copy(update={"arrival": await self._look_up(lambda story: story.arrival(index))})
         return result
+
+    async def _whole(self, digest: str) -> Frame:
+        """It gives up well within the task's timeout. What was fetched by then is there for the next look."""
+        info = activity.info()
+        seconds = min(FETCH_SECONDS, (info.start_to_close_timeout or timedelta.max).total_seconds() / 2)
+        until = asyncio.get_running_loop().time() + seconds
+        frame = await self._frame(digest)
+        try:
+            async with asyncio.timeout_at(until):
+                return frame.whole(await self._store.shelf.fetch(info.workflow_id or "", frame.parts, keep=True))
+        except TimeoutError:
+            raise Unavailable(f"The payload store did not give its context within {seconds:g} seconds.") from None
 
     async def _frame(self, digest: str) -> Frame:
         shared = _frames.get((activity.info().workflow_run_id or "", digest))
@@ -113,7 +133,7 @@ class Activities:
             self._followed.popitem(last=False)
         async with lock, asyncio.timeout(25):
             # Taken out while it is read, so that one interrupted half way through a page is not used again.
-            follower = held.pop() if held else await self._store.read(run_id, execution_id)
+            follower = held.pop() if held else await self._store.read(run_id, execution_id, bare=True)
             while (found := find(follower.story)) is None:
                 if follower.story.closed:
                     raise RuntimeError("The run has ended.")
@@ -121,9 +141,13 @@ class Activities:
             held.append(follower)
             return found
 
+    async def _shelve(self, digest: str) -> Shelved:
+        info, frame = activity.info(), await self._frame(digest)
+        return Shelved(parts=await self._store.shelf.put(info.workflow_id or "", info.workflow_type or "", frame))
+
     async def _recall(self) -> Recalled:
         info = activity.info()
-        story = (await self._store.read(info.workflow_id or "", info.workflow_run_id)).story
+        story = (await self._store.read(info.workflow_id or "", info.workflow_run_id, bare=True)).story
         seqs = [other.seq async for other in trail.cut_off(self._store, story)]
         replaced = story.reset_from[-1] if story.reset_from else "an earlier one"
         return Recalled(
@@ -137,7 +161,9 @@ async def _may_start() -> bool:
 
     So an action starts only just after the server has shown its run going on, and accepted a heartbeat for it.
     """
-    client, info = activity.client(), activity.info()
+    if (info := activity.info()).attempt > 1:
+        return True
+    client = activity.client()
     execution = WorkflowExecution(workflow_id=info.workflow_id or "", run_id=info.workflow_run_id or "")
     request = DescribeWorkflowExecutionRequest(namespace=client.namespace, execution=execution)
     while True:

@@ -23,8 +23,9 @@ from gatepost.core.moves import Took
 from gatepost.core.run import RunStatus
 from gatepost.core.story import OnStep, Story
 from gatepost.core.tasks import BEGIN
-from gatepost.temporal.payloads import decode
+from gatepost.temporal.payloads import decode, json_map
 from gatepost.temporal.rpc import ANSWER_SECONDS, Unreadable, reaching
+from gatepost.temporal.shelf import Shelf
 
 RECORD = "gatepost.record"
 MARK = "gatepost"
@@ -58,8 +59,9 @@ class Transcript:
         run_id: str,
         execution_id: str | None,
         on_step: OnStep | None,
+        shelf: Shelf | None,
     ) -> None:
-        self._converter, self._namespace = converter, namespace
+        self._converter, self._namespace, self._shelf = converter, namespace, shelf
         self._run_id, self._execution_id, self._on_step = run_id, execution_id, on_step
         self._scheduled: dict[int, Activity] = {}
         self._results: dict[str, tuple[Activity, Payload]] = {}
@@ -137,6 +139,9 @@ class Transcript:
         args = await decode(self._converter.with_context(context), started.input.payloads)
         execution_id = self._execution_id or started.original_execution_run_id
         self.story = Story(self._run_id, started.workflow_type.name, execution_id, _time(event), args, self._on_step)
+        self.story.bare = self._shelf is None
+        if self._shelf:
+            self.story.fetched = (await self._shelf.fetch(self._run_id, self.story.flow.root.frame.parts)).copy()
 
     async def _marker(self, event: HistoryEvent) -> None:
         marker = event.marker_recorded_event_attributes
@@ -158,13 +163,7 @@ class Transcript:
             self._results[activity[0]] = activity, Payload.FromString(payloads[0].SerializeToString())
 
     async def _page(self, activity: Activity, payload: Payload, event: HistoryEvent) -> None:
-        data = await self._decode(activity, payload)
-        if not data.startswith(b"{"):
-            raise Unreadable(
-                f"Run {self._run_id} is encoded by a payload codec that this client lacks. "
-                "Give it the workers' converter, as GATEPOST_DATA_CONVERTER or data_converter=."
-            )
-        page = Page.model_validate_json(data)
+        page = Page.model_validate_json(json_map(await self._decode(activity, payload), self._run_id))
         named = [move.task for move in page.moves if isinstance(move, Took)]
         self.story.read(page, {id: await self._decode(*self._results.pop(id)) for id in named}, _time(event))
 
@@ -194,10 +193,11 @@ class Follower:
         execution_id: str | None,
         on_step: OnStep | None = None,
         task_queue: str | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
         self._temporal, self._run_id, self._task_queue = temporal, run_id, task_queue
         self._execution = WorkflowExecution(workflow_id=run_id, run_id=execution_id or "")
-        self._transcript = Transcript(temporal.data_converter, temporal.namespace, run_id, execution_id, on_step)
+        self._transcript = Transcript(temporal.data_converter, temporal.namespace, run_id, execution_id, on_step, shelf)
         self._token = b""
         self._last_event = 0
 

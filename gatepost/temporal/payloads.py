@@ -27,6 +27,16 @@ def unwrap(value: RawValue) -> bytes:
     return b"null" if encoding == b"binary/null" else b""
 
 
+def json_map(data: bytes, run_id: str) -> bytes:
+    """What we wrote as a JSON map, unless it is still encoded."""
+    if not data.startswith(b"{"):
+        raise Unreadable(
+            f"Run {run_id} is encoded by a payload codec that this client lacks. "
+            "Give it the workers' converter, as GATEPOST_DATA_CONVERTER or data_converter=."
+        )
+    return data
+
+
 async def decode(converter: DataConverter, payloads: Sequence[Payload]) -> list[bytes]:
     """Payloads of the history, through the client's codec and payload store."""
     if converter.external_storage is None and any(each.external_payloads for each in payloads):

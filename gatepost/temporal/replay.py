@@ -22,6 +22,7 @@ from gatepost.temporal.courier import CourierWorkflow
 from gatepost.temporal.history import RECORD, Transcript
 from gatepost.temporal.hooks import HooksWorkflow
 from gatepost.temporal.payloads import unwrap
+from gatepost.temporal.shelf import Shelf
 from gatepost.temporal.workflow import RunWorkflow
 
 
@@ -34,7 +35,7 @@ class Started(NamedTuple):
 
 
 async def read(history: WorkflowHistory, converter: DataConverter, namespace: str) -> Story:
-    transcript = Transcript(converter, namespace, history.workflow_id, None, None)
+    transcript = Transcript(converter, namespace, history.workflow_id, None, None, Shelf(converter, namespace))
     for event in history.events:
         await transcript.take(event)
     return transcript.story

@@ -27,6 +27,7 @@ from gatepost.temporal.hooks import Hooks
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.payloads import raw
 from gatepost.temporal.rpc import ANSWER_SECONDS, patiently, reaching
+from gatepost.temporal.shelf import Shelf
 
 POLL_GAP = timedelta(seconds=70)
 """An idle worker polls once a minute."""
@@ -36,6 +37,7 @@ class TemporalStore:
     def __init__(self, temporal: Client, task_queue: str) -> None:
         self._temporal, self._task_queue = temporal, task_queue
         self._listing = Listing(temporal, task_queue)
+        self.shelf = Shelf(temporal.data_converter, temporal.namespace)
 
     @property
     def context_bytes(self) -> int:
@@ -65,11 +67,16 @@ class TemporalStore:
                 return True
         return False
 
-    async def read(self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None) -> Follower:
-        follower = await Follower(self._temporal, run_id, execution_id, on_step, self._task_queue).catch_up()
+    async def read(
+        self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None, *, bare: bool = False
+    ) -> Follower:
+        follower = Follower(
+            self._temporal, run_id, execution_id, on_step, self._task_queue, None if bare else self.shelf
+        )
+        await follower.catch_up()
         # A run that rolled over while it was being read must not pass for closed. Steps are told of one execution.
         while not (execution_id or on_step) and (following := follower.story.following):
-            follower = await self.read(run_id, following)
+            follower = await self.read(run_id, following, bare=bare)
         return follower
 
     async def cancel(self, run_id: str, reason: str) -> None:

@@ -16,15 +16,17 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from gatepost.core.data import Json, dump
 from gatepost.core.driver import Driver, Finished, Mail, Posted
 from gatepost.core.errors import clip
+from gatepost.core.frame import Frame
 from gatepost.core.intake import Incoming
 from gatepost.core.journal import Page
 from gatepost.core.operations import read_cancel_note
 from gatepost.core.run import RunStatus
 from gatepost.core.scheduler import Scheduler
-from gatepost.core.snapshot import Snapshot, is_snapshot, pack, unpack
+from gatepost.core.shelf import Part
+from gatepost.core.snapshot import Snapshot, is_snapshot
 from gatepost.core.steps import ENGINE, Retry
 from gatepost.core.tasks import RESULTS, Begun, Failure, Results, Task
-from gatepost.temporal.activities import POST, RECALL, Recalled, failure_from, share
+from gatepost.temporal.activities import POST, RECALL, SHELVE, Recalled, Shelved, failure_from, share
 from gatepost.temporal.display import Display, literal
 from gatepost.temporal.history import RECORD
 from gatepost.temporal.metrics import count_events
@@ -154,6 +156,13 @@ class WorkflowDriver(Driver):
         recalled = Recalled.model_validate_json(await self._must(RECALL, wrap(None), "Read what the reset cut off"))
         return recalled.seq, recalled.note
 
+    async def shelve(self, frame: Frame) -> tuple[Part, ...]:
+        share(self.run.execution_id, frame)
+        data = await self._own(SHELVE, wrap(frame.digest), "Put the context in the payload store", attempts=1)
+        # A signal that came meanwhile would fail a task that also rolls over, and all would be stored again.
+        await workflow.sleep(0.001, summary="End the workflow task before the rollover")
+        return () if isinstance(data, Failure) else Shelved.model_validate_json(data).parts
+
     async def make_room(self) -> None:
         if self._task_bytes > TASK_BYTES:
             await workflow.sleep(0.001, summary="End a large workflow task")
@@ -201,18 +210,21 @@ class WorkflowDriver(Driver):
         self._grew(1, len(data), written=True)
         return data
 
-    async def _must(self, name: str, arg: RawValue, summary: str) -> bytes:
-        """A local activity of our own, without which the run cannot go on."""
+    async def _own(self, name: str, arg: RawValue, summary: str, *, attempts: int) -> bytes | Failure:
         handle = workflow.start_local_activity(
             name,
             arg,
             activity_id=self.run.task_id(),
             start_to_close_timeout=QUICK,
-            retry_policy=RetryPolicy(maximum_interval=QUICK),
+            retry_policy=RetryPolicy(maximum_interval=QUICK, maximum_attempts=attempts),
             result_type=RawValue,
             summary=literal(summary),
         )
-        data = await self._local(handle)
+        return await self._local(handle)
+
+    async def _must(self, name: str, arg: RawValue, summary: str) -> bytes:
+        """A local activity of our own, without which the run cannot go on."""
+        data = await self._own(name, arg, summary, attempts=0)
         if isinstance(data, Failure):
             raise RuntimeError(f"{name} failed: {data.message}")  # fails the workflow task, which is retried
         return data
@@ -229,8 +241,7 @@ class WorkflowDriver(Driver):
         self.was_reset = True
 
     def _roll_over(self) -> NoReturn:
-        args = [raw(part) for part in pack(self.run.snapshot())]
-        workflow.continue_as_new(args=args, memo=self._display.memo())
+        workflow.continue_as_new(args=[wrap(self.run.snapshot())], memo=self._display.memo())
 
     def _result(self) -> bytes:
         run = self.run
@@ -243,14 +254,15 @@ class WorkflowDriver(Driver):
             "error": run.status[1],
         }
         whole = dump(result | {"state": frame.state})
-        return whole if len(whole) <= RESULT_BYTES else dump(result)
+        shelved = any(part.key is not None for part in frame.shelved)
+        return dump(result) if shelved or len(whole) > RESULT_BYTES else whole
 
 
 def _snapshot(args: list[bytes]) -> Snapshot | None:
     if not is_snapshot(args):
         return None
     with suppress(ValidationError):
-        return unpack(args)
+        return Snapshot.model_validate_json(args[0])
     # One from a later release waits for a worker that can read it. Anything else is a start input, and is refused.
     if args[0].startswith(b'{"snapshot":1') or b'"position":' not in args[0]:
         return None

@@ -19,7 +19,7 @@ from gatepost.core.journal import Page
 from gatepost.core.run import RunStatus
 from gatepost.core.runner import failure_of
 from gatepost.core.scheduler import Scheduler
-from gatepost.core.snapshot import is_snapshot, pack, unpack
+from gatepost.core.snapshot import Snapshot, is_snapshot
 from gatepost.core.story import OnStep, Story
 from gatepost.core.tasks import INPUTS, RESULTS, Arrival, Checked, CheckInput, Failure, Results, Task
 
@@ -35,7 +35,7 @@ class Execution(Driver):
 
     def __init__(self, store: MemoryStore, run_id: str, graph: str, args: Sequence[bytes]) -> None:
         self.id, self.args, self.started = uuid4().hex, args, store.clock.now
-        snapshot = unpack(args) if is_snapshot(args) else None
+        snapshot = Snapshot.model_validate_json(args[0]) if is_snapshot(args) else None
         super().__init__(Scheduler(run_id, graph, self.id, self.started, lambda: secrets.token_hex(6), snapshot))
         self.history: list[Callable[[Story], None]] = []
         self.grown = asyncio.Event()
@@ -128,7 +128,7 @@ class Execution(Driver):
         if ended:
             (status, why), now = self.run.status, self.now()
             return self._close(lambda story: story.close(status, why, now))
-        following = self._store.launch(self.run.run_id, self.run.graph, pack(self.run.snapshot())).id
+        following = self._store.launch(self.run.run_id, self.run.graph, [dump(self.run.snapshot())]).id
         return self._close(lambda story: story.continued(following))
 
     def _crashed(self, error: BaseException) -> None:
@@ -176,7 +176,7 @@ class Execution(Driver):
             return task.frame
 
         input = INPUTS.validate_json(dump(task.input))
-        result = await self._store.runner.run(input, frame, self.id)
+        result = await self._store.runner.run(input, frame, self.id, None)
         if isinstance(input, CheckInput) and isinstance(result, Checked) and input.signal is not None:
             result = result.model_copy(update={"arrival": self._arrivals[input.signal]})
         data = self._results[task.id] = dump(result)

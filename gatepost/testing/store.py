@@ -98,7 +98,9 @@ class MemoryStore:
             latest.signal(name, payload)
         return not latest.closed
 
-    async def read(self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None) -> MemoryReader:
+    async def read(
+        self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None, *, bare: bool = False
+    ) -> MemoryReader:
         await asyncio.sleep(0)
         return MemoryReader(self._find(run_id, execution_id), on_step)
 

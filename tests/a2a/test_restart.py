@@ -1,12 +1,7 @@
 """The official client, against `gatepost serve` as a process that is killed."""
 
-import asyncio
 import html
-import os
 import re
-import sys
-from contextlib import asynccontextmanager
-from pathlib import Path
 
 import httpx
 import pytest
@@ -16,34 +11,11 @@ from a2a.types import Message, Part, Role, SendMessageRequest, SubscribeToTaskRe
 from gatepost.temporal.embedded import free_port
 from tests.a2a.app import app
 from tests.a2a.conftest import PEOPLE
-from tests.processes import ROOT
-from tests.server.sites import SECRET, bearer, settings_for
-from tests.stages import eventually, listed
+from tests.processes import http_process
+from tests.server.sites import bearer, settings_for
+from tests.stages import listed
 
 SETTINGS, TOKENS = settings_for(PEOPLE)
-
-
-@asynccontextmanager
-async def serving(directory, address, task_queue, port):
-    """Leaving it is SIGKILL."""
-    log = directory / "serve.log"
-    env = {"TEMPORAL_ADDRESS": address, "GATEPOST_TASK_QUEUE": task_queue, "PYTHONPATH": str(ROOT)}
-    env |= {"GATEPOST_TOKENS": SETTINGS.tokens, "GATEPOST_SECRET_KEY": SECRET}
-    command = [Path(sys.executable).with_name("gatepost"), "serve", "tests.a2a.app:app", "--port", str(port)]
-    with log.open("wb") as output:
-        process = await asyncio.create_subprocess_exec(*command, cwd=directory, env=os.environ | env, stderr=output)
-
-    async def up():
-        assert process.returncode is None, log.read_text()
-        return f":{port}" in log.read_text()
-
-    try:
-        await eventually(up, 90)
-        yield
-    finally:
-        if process.returncode is None:
-            process.kill()
-        await process.wait()
 
 
 async def approve_in_the_inbox(site, link):
@@ -60,10 +32,11 @@ async def approve_in_the_inbox(site, link):
 @pytest.mark.parametrize("binding", ["JSONRPC", "HTTP+JSON"])
 async def test_a_task_that_waits_for_a_person_outlives_the_server(temporal, server, tmp_path, binding):
     client, port = await temporal.serve(app), free_port()
-    site, where = f"http://127.0.0.1:{port}", (tmp_path, server.address, client.task_queue, port)
+    site = f"http://127.0.0.1:{port}"
+    where = tmp_path, server.address, client.task_queue, SETTINGS.tokens, "tests.a2a.app:app"
     sent = Message(role=Role.ROLE_USER, message_id="order #17", parts=[Part(text="Refund me")])
     async with httpx.AsyncClient(headers=bearer(TOKENS["sam"]), timeout=60) as http:
-        async with serving(*where):
+        async with http_process(*where, port=port):
             config = ClientConfig(httpx_client=http, supported_protocol_bindings=[binding])
             agent = await create_client(f"{site}/a2a/refunds", config)
             stream = agent.send_message(SendMessageRequest(message=sent))
@@ -71,7 +44,7 @@ async def test_a_task_that_waits_for_a_person_outlives_the_server(temporal, serv
             assert waiting.state == TaskState.TASK_STATE_AUTH_REQUIRED
         with pytest.raises(A2AClientError):
             await anext(stream)
-        async with serving(*where):
+        async with http_process(*where, port=port):
             stream = agent.subscribe(SubscribeToTaskRequest(id=task.id))
             assert (await anext(stream)).task.status == waiting
             await approve_in_the_inbox(site, waiting.message.parts[0].text.split()[-1])

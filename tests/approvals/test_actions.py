@@ -58,6 +58,10 @@ async def streaming(order: str):
     yield order
 
 
+def twice(decorate, fn):
+    decorate(decorate(fn))
+
+
 @pytest.mark.parametrize(
     ("declare", "named"),
     [
@@ -71,6 +75,9 @@ async def streaming(order: str):
         (lambda: action(connected), "ctx.deps"),
         (lambda: action(streaming), "generator"),
         (lambda: action(plain).policy(lambda ordre: None), "Did you mean 'order'"),
+        (lambda: action(plain).policy(lambda ordre="A": None), "Did you mean 'order'"),
+        (lambda: twice(action(plain).policy, lambda order: None), "has a @plain.policy already"),
+        (lambda: twice(action(plain).check, lambda before, after: None), "has a @plain.check already"),
         (lambda: action(plain).check(lambda after: None), "before and after"),
         (lambda: App(proposing(action(policy=Policy(editable=["ordre"]))(plain).call("A"))), "Did you mean 'order'"),
     ],

@@ -2,11 +2,15 @@
 
 import asyncio
 import json
+from dataclasses import dataclass
 from datetime import timedelta
+from uuid import UUID
 
 import pytest
+from pydantic import BaseModel, Field
 
-from gatepost import App, Graph, GraphError, Invalid, Policy, Result, Risk
+from gatepost import App, Graph, GraphError, Invalid, Policy, Result, Risk, action
+from gatepost.core.proposals import edit
 from tests.approvals.shop import asked, happened, kinds, proposing, refunding, refusal, send_raw
 
 HOUR = timedelta(hours=1)
@@ -216,6 +220,73 @@ async def test_a_refused_edit_is_named_and_loses_no_vote(stage):
     assert (unchanged.approved, unchanged.revision) == (True, 1)
     await client.wait(request.run_id)
     assert paid == [("A-17", 40)]
+
+
+class Payee(BaseModel):
+    iban: str
+    limit: int = 100_000
+    note: str = ""
+
+
+async def test_an_edit_inside_a_parameter_neither_drops_nor_resets_a_field(memory):
+    @action(policy=Policy(editable=True))
+    async def pay(first: Payee, others: list[Payee]) -> None: ...
+
+    payee = Payee(iban="a", limit=5)
+    client = await memory.serve(proposing(pay.call(payee, [Payee(iban="c"), payee])))
+    (request,) = (await client.invoke("refunds")).requests
+    for params, field, said in [
+        ({"first": {"iban": "b", "limit": 5, "limt": 3}}, "first.limt", "Did you mean 'limit'"),
+        ({"first": {"iban": "b"}}, "first.limit", "would become 100000"),
+        ({"others": [{"iban": "a"}]}, "others.0.limit", "would become 100000"),
+    ]:
+        errors = (await refusal(client.approve(request.id, by="ana", params=params))).receipt.errors
+        assert (list(errors), said in errors[field]) == ([field], True)
+    edited = await client.approve(request.id, by="ana", params={"first": {"iban": "b", "limit": "3"}})
+    assert edited.params == {"first": {"iban": "b", "limit": 3, "note": ""}, "others": request.params["others"]}
+
+
+class Address(BaseModel, populate_by_name=True):
+    zip_code: str = Field(alias="zipCode")
+
+
+@dataclass
+class Line:
+    sku: str
+    quantity: int = 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "before", "sent", "errors"),
+    [
+        (Address, Address(zipCode="1"), {"zip_code": "2"}, []),
+        (dict[UUID, int], {}, {"A" * 32: 1}, []),
+        (Address | Payee, Address(zipCode="1"), {"iban": "b"}, []),
+        (Payee | None, None, {"iban": "b"}, []),
+        (list[Line], [Line("a")], [{"sku": "b"}, {"sku": "a"}], []),
+        (list[Line], [Line("a", 5)], [{"sku": "a"}], ["value.0.quantity"]),
+        (dict[str, Payee], {"x": Payee(iban="a", limit=5)}, {"x": {"iban": "a"}}, ["value.x.limit"]),
+    ],
+)
+async def test_an_edit_is_refused_only_for_a_field_that_it_loses(kind, before, sent, errors):
+    def change(value: kind) -> None: ...
+
+    edited = action(change)
+    checked = await edit(edited._definition, edited.call(before).params, {"value": sent}, None)
+    assert (list(checked.errors), checked.edit is None) == (errors, bool(errors))
+
+
+async def test_a_votes_comment_keeps_its_verdict_and_is_not_the_next_prompt(memory):
+    async def gate(ctx):
+        return Result.done() if ctx.reply else Result.interrupted("Go on?")
+
+    refund, _ = refunding()
+    graph = Graph("g").add_node("gate", gate).add_node("pay", proposing(refund.call("A"))).add_edge("gate", "pay")
+    client = await memory.serve(graph)
+    run = await client.invoke("g", "Refund my order")
+    await client.approve(run.requests[0].id, by="ana", comment="no worries")
+    run = await client.wait(run.run_id)
+    assert (run.messages[-1].text, run.requests[0].prompt) == ("approve: no worries", "Refund my order")
 
 
 async def test_nothing_is_editable_unless_the_policy_or_a_check_says_so(memory):

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from gatepost import Graph, Policy, Result, Risk, action
+from gatepost import Context, Graph, Policy, Result, Risk, action
 from tests.approvals.shop import happened, kinds, proposing, reaches, refusal, reporting
 
 
@@ -146,3 +146,76 @@ async def test_after_an_edit_only_those_who_could_approve_are_asked(memory):
     (again,) = (await answer(client, question, False)).requests
     for request in (question, again):
         assert [by for by in ("ana", "bo", "eve") if request.may_decide(by)] == ["ana"]
+
+
+async def test_a_fork_asks_about_a_call_whose_outcome_is_unknown_until_someone_says_it_did_not_happen(stage):
+    refund, paid = losing(policy=Policy(editable=True))
+    client, question = await in_doubt(stage, reporting(refund.call(40)), params={"amount": 30})
+    (again,) = (await client.wait((await client.fork(question.run_id)).run_id)).requests
+    assert again.params == {"action": "refund", "params": {"amount": 30}}
+    (third,) = (await client.wait((await client.fork(again.run_id)).run_id)).requests
+    assert (third.params, (await answer(client, third, True)).status) == (again.params, "completed")
+    await answer(client, question, False)
+    (request,) = (await client.wait((await client.fork(question.run_id)).run_id)).requests
+    assert (request.action, request.params, paid) == ("refund", {"amount": 30}, [30])
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+async def test_a_fork_does_not_start_a_call_that_is_executing(stage, idempotent):
+    began, go, paid = asyncio.Event(), asyncio.Event(), []
+
+    @action(risk=Risk.LOW, idempotent=idempotent)
+    async def refund(amount: int):
+        paid.append(amount)
+        began.set()
+        await go.wait()
+
+    client = await stage.serve(reporting(refund.call(40)))
+    run = await client.start("refunds")
+    await began.wait()
+    (question,) = (await client.wait((await client.fork(run.run_id)).run_id)).requests
+    go.set()
+    assert ("Did it happen?" in question.reason, paid) == (True, [40])
+    assert (await client.wait(run.run_id)).status == "completed"
+
+
+async def test_a_retry_of_a_fork_still_asks_about_an_idempotent_call_that_its_source_started(memory):
+    began, go, keys = asyncio.Event(), asyncio.Event(), []
+
+    @action(risk=Risk.LOW, idempotent=True)
+    async def refund(ctx: Context):
+        keys.append(ctx.key)
+        began.set()
+        await go.wait()
+
+    client = await memory.serve(proposing(refund.call()))
+    run = await client.start("refunds")
+    await began.wait()
+    (question,) = (await client.wait((await client.fork(run.run_id)).run_id)).requests
+    go.set()
+    await client.reject(question.id, by="ana")
+    (again,) = (await client.wait((await client.retry(question.run_id)).run_id)).requests
+    assert (again.reason, len(keys)) == (question.reason, 1)
+
+
+async def test_a_stall_leaves_the_doubt_about_an_earlier_attempt_of_an_idempotent_call(temporal):
+    began, paid = asyncio.Event(), []
+
+    @action(risk=Risk.LOW, idempotent=True)
+    async def refund(amount: int):
+        paid.append(amount)
+        began.set()
+        await asyncio.Event().wait()
+
+    @action(risk=Risk.LOW, idempotent=True, name="refund")
+    async def changed(amount: int, fee: int = 1): ...
+
+    client = await temporal.serve(proposing(refund.call(40)))
+    run = await client.start("refunds")
+    await began.wait()
+    await temporal.serve(proposing(changed.call(40)))
+    await reaches(client, run.run_id, lambda run: run.status == "stalled")
+    await client.cancel(run.run_id)
+    await temporal.serve(proposing(refund.call(40)))
+    (question,) = (await client.wait((await client.fork(run.run_id)).run_id)).requests
+    assert ("Did it happen?" in question.reason, paid) == (True, [40])

@@ -1,9 +1,6 @@
 """The processes under chaos, and the ways to hurt them."""
 
 import asyncio
-import os
-import subprocess
-import sys
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager
 
@@ -15,7 +12,7 @@ from gatepost.temporal.embedded import free_port
 from tests.chaos.app import ledger
 from tests.chaos.people import REVIEWERS, insist
 from tests.chaos.wire import Wire
-from tests.processes import ROOT, WorkerProcess, kill_server, private_server
+from tests.processes import WorkerProcess, http_process, kill_server, private_server
 
 APP = "tests.chaos.app:app"
 
@@ -26,7 +23,7 @@ class World:
     def __init__(self, directory):
         self.directory, self.ledger = directory, directory / "ledger.db"
         self.done = Counter()
-        self._port, self._web = free_port(), None
+        self._port, self._web = free_port(), AsyncExitStack()
         made = {name: new_token(name, ["review"], ["finance"]) for name in REVIEWERS}
         self.tokens = {name: token for name, (token, _) in made.items()}
         self._entries = " ".join(entry for _, entry in made.values())
@@ -47,7 +44,7 @@ class World:
                 for wire in self._wires[:2]
             ]
             self.http = await enter(httpx.AsyncClient(base_url=f"http://127.0.0.1:{self._port}", timeout=60))
-            stack.callback(self._kill_web)
+            await enter(self._web)
             await self._start_web()
             yield self
 
@@ -59,7 +56,7 @@ class World:
         elif what == "worker":
             await random.choice(self.workers).restart()
         elif what == "http":
-            self._kill_web()
+            await self._web.aclose()
             await self._start_web()
         else:
             await kill_server(self._server)
@@ -68,21 +65,7 @@ class World:
         assert all(worker.alive for worker in self.workers), "a worker died by itself"
 
     async def _start_web(self):
-        env = {
-            "PYTHONPATH": str(ROOT),
-            "TEMPORAL_CONFIG_FILE": os.devnull,
-            "TEMPORAL_ADDRESS": self._wires[2].address,
-            "GATEPOST_TOKENS": self._entries,
-            "GATEPOST_SECRET_KEY": "a secret that only the chaos run uses",
-            "GATEPOST_REQUESTS_PER_MINUTE": "1000000",
-        }
-        command = [sys.executable, "-m", "gatepost.cli", "serve", "--port", str(self._port)]
-        with (self.directory / "web.log").open("ab") as log:
-            self._web = subprocess.Popen(command, env=env, cwd=self.directory, stdout=log, stderr=log)
+        where = self.directory, self._wires[2].address, self.client.task_queue, self._entries
+        await self._web.enter_async_context(http_process(*where, port=self._port, GATEPOST_REQUESTS_PER_MINUTE=10**6))
         async with asyncio.timeout(90):
             await insist(lambda: self.http.get("/api/approvals"))
-
-    def _kill_web(self):
-        if self._web:
-            self._web.kill()
-            self._web.wait()

@@ -195,6 +195,17 @@ async def test_text_that_does_not_fit_is_refused(memory, expects, text):
         await client.resume(run.run_id, text)
 
 
+@pytest.mark.parametrize(
+    "said", [{"text": "yes", "data": False}, {"text": "no", "data": True}, {"decision": "approve", "data": False}]
+)
+async def test_yes_or_no_whose_data_says_the_opposite_is_refused(memory, said):
+    client = await memory.serve(asking(bool))
+    run = await client.invoke("g")
+    await memory.signal(run.run_id, json.dumps(said).encode())
+    assert (await client.wait(run.run_id)).requests == run.requests
+    assert "says the opposite" in (await client.audit(run.run_id))[-1].text
+
+
 async def test_wrong_answer_gets_its_field_errors_and_the_question_stays(stage):
     client = await stage.serve(asking(Trip, params={"city": "Rome"}))
     run = await client.invoke("g")

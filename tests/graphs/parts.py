@@ -1,6 +1,7 @@
 """Small nodes, and a short way to wire them."""
 
-from gatepost import Graph, Result, append
+from gatepost import App, Graph, Result, append
+from gatepost.core.forecast import stalls
 from tests.stages import eventually
 
 
@@ -67,6 +68,11 @@ async def reaches(client, run_id, status):
         return run if run.status == status else None
 
     return await eventually(look, 60)
+
+
+async def forecast(stage, run, graph):
+    """Why `gatepost check` would say that the graph stalls the run."""
+    return stalls(App(graph)._deployment, (await stage.client._store.read(run.run_id)).story)
 
 
 async def executions(client, run_id):

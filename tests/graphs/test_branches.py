@@ -122,7 +122,7 @@ SHAPES = {
     "partial": ([("a", ["b", "c", "e"]), (["b", "c"], "d"), (["d", "e"], "f")], "a b c d e f"),
     "two joins": ([("a", ["b", "c", "e", "f"]), (["b", "c"], "x"), (["e", "f"], "y")], "a b c x e f y"),
     "a branch ends": ([("a", ["b", "c"]), ("c", "e", {"when": never}), (["b", "e"], "d")], "a b c d"),
-    "none arrives": ([("a", ["b", "c"]), (["b", "c"], "d", {"when": never})], "a b c"),
+    "none arrives": ([("a", ["b", "c"]), (["b", "c"], "d", {"on": "failed"})], "a b c"),
     "other fork": (
         [("a", ["b", "c"], {"when": never}), ("a", ["b", "e"]), (["b", "c", "e"], "d")],
         "a b e d",
@@ -133,7 +133,10 @@ SHAPES = {
         "a b c d " * 12,
     ),
     "each": ([("a", "b", EACH), ("b", "c"), (["c"], "d")], "a b:1 c:1 b:2 c:2 d"),
-    "each filters": ([("a", "b", EACH), (["b"], "d", {"when": lambda ctx: ctx.item == 1})], "a b:1 b:2 d"),
+    "each filters": (
+        [("a", "b", EACH), ("b", "c", {"when": lambda ctx: ctx.item == 1}), (["c"], "d")],
+        "a b:1 c:1 b:2 d",
+    ),
     "each in each": (
         [("a", "b", EACH), ("b", "c", EACH), (["c"], "d"), (["d"], "e")],
         "a b:1 c:1 c:2 d:1 b:2 c:1 c:2 d:2 e",
@@ -215,6 +218,11 @@ async def test_loop_that_forks_without_joining_fails_at_the_depth_limit(memory):
 def test_join_that_no_fork_feeds_is_refused_when_the_app_is_built():
     with pytest.raises(GraphError, match=r"no fork feeds the join of \['b', 'c'\] into 'd'"):
         App(wire(("a", "b", {"when": never}), ("a", "c"), (["b", "c"], "d")))
+
+
+def test_join_takes_no_predicate_since_no_branch_could_judge_for_all():
+    with pytest.raises(GraphError, match="the join into 'd' takes no when="):
+        wire(("a", ["b", "c"]), (["b", "c"], "d", {"when": never}))
 
 
 async def test_subgraph_is_left_once_after_its_own_branches(stage):

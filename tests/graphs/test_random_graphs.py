@@ -9,7 +9,7 @@ import pytest
 
 from gatepost import Graph, Result, add, append
 from gatepost.core.data import dump
-from tests.graphs.parts import never
+from tests.graphs.parts import forecast, never
 
 LISTS = {"none": [], "one": ["x"], "three": ["x", "y", "x"]}
 
@@ -98,6 +98,7 @@ async def check(stage, seed):
     client = await stage.serve(graph)
     run = await client.invoke("random", state={"log": [], **LISTS})
     while run.requests:
+        assert await forecast(stage, run, graph) == [], seed
         run = await client.resume(run.run_id, "go", request_id=maker.random.choice(run.requests).id)
     expected = reference([], None)
     assert (run.status, run.error) == ("completed", None), seed
@@ -127,3 +128,12 @@ async def test_random_graphs_match_the_reference_on_the_server(temporal):
     temporal.rollover_events = 60
     for seed in range(3):
         await check(temporal, seed)
+
+
+async def test_random_graphs_match_the_reference_with_their_lists_in_the_payload_store(stored, directory, monkeypatch):
+    monkeypatch.setattr("gatepost.core.shelf.PART_BYTES", 6)
+    stage = await stored(directory[0])
+    stage.rollover_events = 20
+    for seed in range(4):
+        await check(stage, seed)
+    assert any(b'"key":"three"' in file.read_bytes() for file in directory[1]())

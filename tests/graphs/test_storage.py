@@ -1,64 +1,13 @@
 import os
 import sys
-from uuid import uuid4
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
-from gatepost import Client, Invalid, Result, Unavailable, append
+from gatepost import Invalid, Result, Unavailable, append
 from gatepost.temporal.storage import open_store
 from tests.graphs.parts import answer, ask, raw_histories, returns, roll_over, wire
-from tests.stages import TemporalStage
 
 MB = 1_000_000
-
-
-@pytest.fixture
-def directory(tmp_path):
-    return str(tmp_path / "store"), lambda: [each.stat().st_size for each in (tmp_path / "store").glob("*/*")]
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    moto.start()
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    settings = {
-        "ENDPOINT_URL": f"http://127.0.0.1:{moto.get_host_and_port()[1]}",
-        "ACCESS_KEY_ID": "test",
-        "SECRET_ACCESS_KEY": "test",
-        "DEFAULT_REGION": "us-east-1",
-        "EC2_METADATA_DISABLED": "true",
-        "CONFIG_FILE": os.devnull,
-        "SHARED_CREDENTIALS_FILE": os.devnull,
-    }
-    for name, value in settings.items():
-        monkeypatch.setenv(f"AWS_{name}", value)
-    s3, name = boto3.Session().client("s3"), f"payloads-{uuid4().hex[:8]}"
-    s3.create_bucket(Bucket=name)
-    yield (
-        f"s3://{name}/our/runs/",
-        lambda: [each["Size"] for each in s3.list_objects_v2(Bucket=name, Prefix="our/runs/v0/")["Contents"]],
-    )
-    moto.stop()
-
-
-@pytest.fixture
-async def stored(server, monkeypatch):
-    """Makes a stage whose client and worker have a payload store."""
-    stages = []
-
-    async def make(location):
-        with monkeypatch.context() as patch:
-            patch.setenv("GATEPOST_PAYLOAD_STORE", location)
-            stages.append(TemporalStage(await Client.connect(server.address, task_queue=uuid4().hex)))
-        return stages[-1]
-
-    yield make
-    for stage in stages:
-        await stage.stop()
 
 
 @pytest.mark.parametrize("kind", ["directory", "bucket"])
@@ -77,10 +26,11 @@ async def test_store_carries_33_megabytes_over_rollovers_and_holds_unchanged_par
     )
     run = await client.invoke("g")
     await roll_over(stage, run.run_id)
-    once = sorted(sizes())
+    once = sizes()
     await roll_over(stage, run.run_id)
-    assert sorted(sizes()) == once
-    assert [size // MB for size in once] == [1, 1, 1, 30, 33]
+    assert sizes() == once
+    assert sorted(size // MB for size in once.values()) == [1, 1, 1, 30, 33]
+    assert kind == "directory" or all(f"/wi/{run.run_id}/" in key for key in once)
     await stage.signal(run.run_id, b'"go"')
     assert (await client.wait(run.run_id)).text == "30000000 True"
     assert sum(event.ByteSize() for each in await raw_histories(client, run.run_id) for event in each.events) < MB

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
-from gatepost import Graph, Policy, Refused, Result, Risk, action, add
+from gatepost import Graph, Policy, Refused, Result, Risk, action, add, append
 from gatepost.core.data import dump
 from gatepost.core.hooks import Hook
 from gatepost.core.signals import WATCH
@@ -17,6 +17,7 @@ from tests.graphs.parts import answer, ask, echo, log, reaches, returns, roll_ov
 from tests.stages import eventually
 
 FEATURES = {}
+WITH_A_STORE = {"payload_store"}
 GATE = {"gate": ask("gate")}
 
 
@@ -99,12 +100,13 @@ async def approval_with_edit_and_quorum(stage, run_id):
     await ends(stage, run_id)
 
 
+@action(risk=Risk.LOW, timeout=timedelta(seconds=1))
+async def hang() -> None:
+    await asyncio.Event().wait()
+
+
 @feature
 async def unknown_outcome(stage, run_id):
-    @action(risk=Risk.LOW, timeout=timedelta(seconds=1))
-    async def hang() -> None:
-        await asyncio.Event().wait()
-
     run = await begin(stage, run_id, proposing(hang.call()))
     await stage.client.resume(run_id, request_id=run.requests[0].id, data={"happened": True}, by="ana")
     await ends(stage, run_id)
@@ -287,3 +289,42 @@ async def local_nodes_beside_a_question(stage, run_id):
     edges = ("a", ["gate", "slow"]), ("slow", "slow", {"when": lambda ctx: ctx.state["n"] < 4})
     run = await begin(stage, run_id, wire(*edges, nodes=GATE | {"slow": slow}, local=True))
     await answer(stage.client, run, "gate", "go")
+
+
+@feature
+async def payload_store(stage, run_id):
+    """Messages, a list and a value stay in the store over two rollovers, and `each` takes its items from there."""
+
+    async def read(ctx):
+        if ctx.item[0] == "b" and ctx.reply is None:
+            return Result.interrupted("b", state={"blob": "small"})
+        return Result.done(state={"log": append(ctx.item[0])})
+
+    stage.rollover_events, pages = 30, [letter * 300_000 for letter in "abc"]
+    fill = returns(Result.done(messages=pages, state={"pages": pages, "blob": "x" * 600_000}))
+    edges = ("fill", "gate"), ("gate", "read", {"each": "pages"}), (["read"], "end")
+    run = await begin(stage, run_id, wire(*edges, nodes=GATE | {"fill": fill, "read": read}, keep_messages=4))
+    await roll_over(stage, run_id)
+    run = await answer(stage.client, run, "gate", "go")
+    await roll_over(stage, run_id)
+    await answer(stage.client, run, "b", "go")
+    await ends(stage, run_id)
+
+
+@feature
+async def join_changed_by_a_deploy(stage, run_id):
+    fork = "a", ["b", "gate"]
+    run = await begin(stage, run_id, wire(fork, (["b", "gate"], "ship"), nodes=GATE))
+    await stage.serve(wire(fork, (["b", "gate"], "sign"), ("sign", "ship"), nodes=GATE))
+    await answer(stage.client, run, "gate", "go")
+    await ends(stage, run_id)
+
+
+@feature
+async def fork_of_an_unknown_outcome(stage, run_id):
+    await begin(stage, run_id, proposing(hang.call()))
+    copy = await stage.client.fork(run_id, new_run_id=f"{run_id}-copy")
+    for id in (run_id, copy.run_id):
+        [question] = (await stage.client.wait(id)).requests
+        await stage.client.resume(id, request_id=question.id, data={"happened": True}, by="ana")
+        await ends(stage, id)

@@ -5,15 +5,25 @@ import json
 import socket
 import sys
 import tempfile
+import zlib
+from base64 import b64decode, b64encode
 from dataclasses import replace
 from pathlib import Path
 
-from temporalio.converter import DataConverter, DefaultFailureConverter
+from temporalio.api.common.v1 import Payload
+from temporalio.converter import (
+    DataConverter,
+    DefaultFailureConverter,
+    ExternalStorage,
+    StorageDriver,
+    StorageDriverClaim,
+)
 
 from gatepost import Client
+from gatepost.core.data import digest
 from gatepost.temporal.embedded import DevServer, free_port
 from gatepost.temporal.replay import read
-from tests.histories.features import FEATURES
+from tests.histories.features import FEATURES, WITH_A_STORE
 from tests.stages import TemporalStage, eventually, listed
 
 HERE = Path(__file__).parent
@@ -25,13 +35,39 @@ class WithoutStackTraces(DefaultFailureConverter):
         failure.ClearField("stack_trace")
 
 
+class InTheClaim(StorageDriver):
+    """Keeps each payload, compressed, in its own reference, so that a recorded history needs no other file."""
+
+    def name(self):
+        return "in-the-claim"
+
+    async def store(self, context, payloads):
+        packed = (b64encode(zlib.compress(each.SerializeToString())).decode() for each in payloads)
+        return [StorageDriverClaim(claim_data={"payload": each}) for each in packed]
+
+    async def retrieve(self, context, claims):
+        return [Payload.FromString(zlib.decompress(b64decode(each.claim_data["payload"]))) for each in claims]
+
+
+STORING = replace(DataConverter.default, external_storage=ExternalStorage(drivers=[InTheClaim()]))
+
+
+def short(value):
+    """The value, with a digest for each very long text."""
+    if isinstance(value, dict):
+        return {key: short(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [*map(short, value)]
+    return digest(value.encode()) if isinstance(value, str) and len(value) > 10_000 else value
+
+
 async def reading(history):
     """What a client makes of one execution, or None for a courier's."""
     if history.workflow_id.startswith("gatepost."):
         return None
-    story = await read(history, DataConverter.default, "default")
+    story = await read(history, STORING, "default")
     return {
-        "run": story.run().model_dump(mode="json", exclude_defaults=True),
+        "run": short(story.run().model_dump(mode="json", exclude_defaults=True)),
         "events": [each.model_dump(mode="json", exclude_defaults=True) for each in story.events],
     }
 
@@ -57,7 +93,9 @@ def check_anonymous(history):
 
 
 async def record(address, name):
-    converter = replace(DataConverter.default, failure_converter_class=WithoutStackTraces)
+    converter = replace(
+        STORING if name in WITH_A_STORE else DataConverter.default, failure_converter_class=WithoutStackTraces
+    )
     client = await Client.connect(address, task_queue=name, identity="recorder", data_converter=converter)
     stage = TemporalStage(client)
     stage.worker_options = {"identity": "recorder"}

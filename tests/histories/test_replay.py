@@ -4,13 +4,12 @@ import json
 
 import pytest
 from temporalio.client import WorkflowHistory
-from temporalio.converter import DataConverter
 
 from gatepost.temporal.courier import DELIVER
 from gatepost.temporal.history import RECORD
 from gatepost.temporal.replay import Started, journal, replay
 from tests.histories.features import FEATURES
-from tests.histories.record import HERE, reading
+from tests.histories.record import HERE, STORING, reading
 
 NAMES = sorted({*FEATURES, *(path.stem for path in HERE.glob("*.json"))})
 
@@ -47,7 +46,7 @@ def handed_over(started):
 @pytest.mark.parametrize("name", NAMES)
 async def test_replay_writes_the_recorded_journal(name):
     for history, _ in executions(name):
-        before, again = list(recorded(history)), await replay(history, DataConverter.default, "default")
+        before, again = list(recorded(history)), await replay(history, STORING, "default")
         assert before
         assert pages(again) == pages(before)
         assert handed_over(again) == handed_over(before)

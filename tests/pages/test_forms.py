@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from gatepost.core.data import canonical
 from gatepost.server.pages.difference import difference, edit_of
@@ -158,3 +158,11 @@ def test_difference_names_each_value_and_tells_true_from_one():
         (("flag",), 1, True),
         (("gone",), None, ABSENT),
     ]
+
+
+def test_list_left_empty_in_a_new_group_is_sent_empty():
+    class Row(BaseModel):
+        tags: list[str] = Field(default_factory=lambda: ["unseen"])
+        also: list[str] | None = None
+
+    assert build(Row.model_json_schema(), ABSENT, {}, label="").read() == {"tags": [], "also": None}

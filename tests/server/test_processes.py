@@ -1,20 +1,17 @@
 """`gatepost serve` as real processes."""
 
 import asyncio
-import os
-import sys
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 import httpx
 import pytest
 
 from gatepost.cli.serve import http_server
 from gatepost.temporal.embedded import free_port
-from tests.processes import kill_server, private_server
+from tests.processes import http_process, kill_server, private_server
 from tests.server.conftest import PEOPLE, refusal
 from tests.server.shop import app
-from tests.server.sites import SECRET, bearer, settings_for
+from tests.server.sites import bearer, settings_for
 from tests.stages import eventually
 
 SETTINGS, TOKENS = settings_for(PEOPLE)
@@ -22,25 +19,12 @@ SETTINGS, TOKENS = settings_for(PEOPLE)
 
 @asynccontextmanager
 async def replica(directory, address, task_queue="gatepost"):
-    port, log = free_port(), directory / "serve.log"
-    env = {"TEMPORAL_ADDRESS": address, "GATEPOST_TASK_QUEUE": task_queue}
-    env |= {"GATEPOST_TOKENS": SETTINGS.tokens, "GATEPOST_SECRET_KEY": SECRET}
-    command = [Path(sys.executable).with_name("gatepost"), "serve", "--port", str(port)]
-    with log.open("ab") as output:
-        process = await asyncio.create_subprocess_exec(*command, cwd=directory, env=os.environ | env, stderr=output)
-
-    async def up():
-        assert process.returncode is None, log.read_text()
-        return f":{port}" in log.read_text()
-
-    try:
-        await eventually(up, 90)
-        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
-            yield process, http
-    finally:
-        if process.returncode is None:
-            process.kill()
-        await process.wait()
+    port = free_port()
+    async with (
+        http_process(directory, address, task_queue, SETTINGS.tokens, port=port) as process,
+        httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60) as http,
+    ):
+        yield process, http
 
 
 async def test_killing_a_replica_in_the_middle_of_a_decision_loses_and_doubles_nothing(temporal, server, tmp_path):

@@ -65,7 +65,7 @@ class TaskView:
 
     @cached_property
     def _said(self) -> tuple[Said, ...]:
-        return self._story.flow.view().messages
+        return self._story.view().messages
 
     def _history(self) -> list[Message]:
         """Instructions, tool calls and their results are the agent's own, and may quote an exception."""

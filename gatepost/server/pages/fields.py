@@ -103,9 +103,11 @@ class Field:
         return self._option(self.text) if self.kind is Kind.CHOICE else READERS[self.kind](self.text)
 
     def _members(self) -> Json:
-        kept = {} if self.empty else self.original
-        members = kept | {child.key: child.read() for child in self.children}
-        return {key: value for key, value in members.items() if value is not ABSENT}
+        # In a new group, a list that shows no item is sent empty, and not left to a default that nobody saw.
+        lists = (child.key for child in self.children if child.kind in (Kind.LIST, Kind.CHOICES))
+        blank: Json = {key: [] for key in lists} if self.empty else {}
+        members = ({} if self.empty else self.original) | {child.key: child.read() for child in self.children}
+        return blank | {key: value for key, value in members.items() if value is not ABSENT}
 
     def _items(self) -> Json:
         if self.kind is Kind.LIST:
