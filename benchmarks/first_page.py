@@ -1,11 +1,7 @@
 """How long the inbox's first page takes among many pending requests, from a real `gatepost serve` with no worker up."""
 
 import asyncio
-import os
-import subprocess
-import sys
 import tempfile
-from contextlib import contextmanager, suppress
 from statistics import median, quantiles
 from time import perf_counter
 
@@ -13,6 +9,7 @@ import httpx
 
 from gatepost.server.tokens import new_token
 from gatepost.temporal.embedded import free_port
+from tests.processes import http_process
 
 GROUPS = ["finance", *(f"team-{number}" for number in range(19))]
 PER_SECOND, SECONDS = 5, 40
@@ -21,33 +18,15 @@ PER_SECOND, SECONDS = 5, 40
 async def first_page(server, client, requests):
     """The reviewer may decide every request. Each path is asked for long enough to span several refreshes."""
     token, entry = new_token("ana", ["review"], GROUPS)
-    with tempfile.TemporaryDirectory() as directory, _serve(directory, server.address, client.task_queue, entry) as url:
-        headers = {"Authorization": f"Bearer {token}"}
-        async with httpx.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as http:
-            await _ready(http)
+    port, headers = free_port(), {"Authorization": f"Bearer {token}"}
+    url = f"http://127.0.0.1:{port}"
+    with tempfile.TemporaryDirectory() as directory:
+        async with (
+            http_process(directory, server.address, client.task_queue, entry, port=port, GATEPOST_LOG_LEVEL="warning"),
+            httpx.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as http,
+        ):
+            (await http.get("/readyz")).raise_for_status()
             await _report(http, requests)
-
-
-@contextmanager
-def _serve(directory, address, task_queue, entry):
-    port = free_port()
-    env = {"TEMPORAL_ADDRESS": address, "GATEPOST_TASK_QUEUE": task_queue}
-    env |= {"GATEPOST_TOKENS": entry, "GATEPOST_SECRET_KEY": os.urandom(32).hex(), "GATEPOST_LOG_LEVEL": "warning"}
-    command = [sys.executable, "-m", "gatepost.cli", "serve", "--port", str(port)]
-    with subprocess.Popen(command, cwd=directory, env=os.environ | env) as process:
-        try:
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
-
-
-async def _ready(http):
-    async with asyncio.timeout(60):
-        while True:
-            with suppress(httpx.ConnectError):
-                if (await http.get("/readyz")).is_success:
-                    return
-            await asyncio.sleep(0.2)
 
 
 async def _report(http, requests):

@@ -20,6 +20,11 @@ async def talk(ctx):
     return Result.done(message(ctx.state["done"]), state={"done": add(1)})
 
 
+async def note(ctx):
+    assert all(ctx.state.get("notes", ()))
+    return Result.done(state={"notes": append(message(ctx.state["done"])), "done": add(1)})
+
+
 async def spread(ctx):
     return Result.done(state={"items": list(range(ctx.state["size"]))})
 
@@ -32,19 +37,23 @@ async def total(ctx):
     return Result.done(str(sum(ctx.state["squares"])))
 
 
-def loop(name, **options):
-    graph = Graph(name, max_steps=10**6, **options).add_node("talk", talk)
+def loop(name, node, **options):
+    graph = Graph(name, max_steps=10**6, **options).add_node("talk", node)
     return graph.add_edge("talk", "talk", when=lambda ctx: ctx.state["done"] < ctx.state["size"])
 
 
 fan = Graph("each").add_node("spread", spread).add_node("square", square).add_node("total", total)
 fan.add_edge("spread", "square", each="items").add_edge(["square"], "total")
-app = App(loop("stored"), loop("trimmed", keep_messages=100), fan)
+app = App(loop("stored", talk), loop("noted", note), loop("trimmed", talk, keep_messages=100), fan)
 
 
 async def long_runs(server, options):
-    print("| | size | seconds | MB stored | executions | worker MB at each fifth |\n|---|---|---|---|---|---|")
-    loops = {"stored": "steps, with the payload store", "trimmed": "steps, `keep_messages=100`"}
+    print("| | size | seconds | MB stored | executions | worker's peak MB in each fifth |\n|---|---|---|---|---|---|")
+    loops = {
+        "trimmed": "messages, `keep_messages=100`",
+        "stored": "messages, with the payload store",
+        "noted": "a list in the state, with the payload store",
+    }
     for side_by_side, size in [({"each": "items of an `each`"}, options.steps // 10), (loops, options.steps)]:
         small, large = [
             await asyncio.gather(*(_measure(server, graph, label, each) for graph, label in side_by_side.items()))
@@ -56,7 +65,7 @@ async def long_runs(server, options):
 
 async def _measure(server, graph, label, size):
     with tempfile.TemporaryDirectory() as store:
-        settings = {"GATEPOST_PAYLOAD_STORE": store} if graph == "stored" else {}
+        settings = {"GATEPOST_PAYLOAD_STORE": store} if graph in ("stored", "noted") else {}
         converter = DataConverter(external_storage=await open_store(store) if settings else None)
         client = await Client.connect(server.address, task_queue=uuid4().hex, data_converter=converter)
         with worker_process("benchmarks.long_runs:app", client, **settings) as worker:
@@ -70,6 +79,7 @@ async def _measure(server, graph, label, size):
         chain = await executions(client.temporal, run.run_id)
         stored = sum(each.raw_info.history_size_bytes for each in chain)
         stored += sum(path.stat().st_size for path in Path(store).rglob("*") if path.is_file())
-    fifths = ", ".join(f"{memory[max(len(memory) * n // 5 - 1, 0)]:.0f}" for n in range(1, 6) if memory)
+    stretches = (memory[len(memory) * n // 5 : len(memory) * (n + 1) // 5] for n in range(5))
+    fifths = ", ".join(f"{max(stretch):.0f}" for stretch in stretches if stretch)
     print(f"| {label} | {size:,} | {seconds:.1f} | {stored / 1e6:.2f} | {len(chain)} | {fifths} |", flush=True)
     return seconds, stored
