@@ -104,7 +104,7 @@ class BaseClient:
     async def wait(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
         """Return the run once it is no longer running, and has dealt with all that was sent to it."""
         async with _within(timeout, f"Run {run_id} did not pause or end"):
-            return (await self._until(await self._read(run_id), lambda story: not story.busy)).run()
+            return (await self._until(await self._read(run_id), lambda story: story.at_rest)).run()
 
     async def send(self, run_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Run:
         """Add a message to a conversation. It is kept until a node listens, and never settles a request."""

@@ -53,6 +53,7 @@ class Story:
     """`previous` and `following` link the executions of one run. `on_step` sees the story after each step.
 
     `closed` says that the execution can take no more; `begun`, that a worker has accepted the start input.
+    `mid_task` says that a worker took a workflow task, and that neither it nor a retry of it has completed.
     It shows a context only if `fetched` has the parts that its flow began with; `bare` says that nobody got them.
     """
 
@@ -82,7 +83,7 @@ class Story:
         self.previous: str | None = None
         self.following: str | None = None
         self.reset_from: list[str] = []
-        self.begun = self.closed = self.cancelling = False
+        self.begun = self.closed = self.cancelling = self.mid_task = False
         self._args, self._on_step = args, on_step
         self._receipts: dict[str | None, list[Receipt]] = {}
         self._signals: list[datetime] = []
@@ -100,6 +101,11 @@ class Story:
         if self.status.ended:
             return False
         return self.status is RunStatus.RUNNING or self.cancelling or self._judged < len(self._signals)
+
+    @property
+    def at_rest(self) -> bool:
+        """Not busy, and with nothing unseen: what comes during a workflow task enters the history only after it."""
+        return self.status.ended or not (self.busy or self.mid_task)
 
     @property
     def fingerprint(self) -> str | None:

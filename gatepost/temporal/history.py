@@ -116,12 +116,15 @@ class Transcript:
             self._in_task = self._in_task or _time(event) - self._completed_at < SAME_WRITE
 
     def _outside(self, event: HistoryEvent) -> None:
-        """What others did to the execution, and how it closed."""
+        """What workers and others did to the execution, and how it closed."""
         kind, story = event.event_type, self.story
         if kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_SIGNALED:
             story.signalled(_time(event))
         elif kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
             story.cancelling = True
+        elif kind in (_E.EVENT_TYPE_WORKFLOW_TASK_STARTED, _E.EVENT_TYPE_WORKFLOW_TASK_COMPLETED):
+            # A failure does not end it: the retry's start is not written until the retry is over.
+            story.mid_task = kind == _E.EVENT_TYPE_WORKFLOW_TASK_STARTED
         elif kind == _E.EVENT_TYPE_WORKFLOW_TASK_FAILED:
             failed = event.workflow_task_failed_event_attributes
             if failed.cause == WorkflowTaskFailedCause.WORKFLOW_TASK_FAILED_CAUSE_RESET_WORKFLOW:

@@ -43,6 +43,7 @@ class Worker:
             raise GraphError("Worker takes an App and a Client, as in Worker(App(graph), await Client.connect()).")
         self._app, self._client = with_configured(app._deployment), client
         self._store = TemporalStore(client.temporal, client.task_queue)
+        uncached = options.get("max_cached_workflows") == 0 and "tuner" not in options
         self._options = {
             "graceful_shutdown_timeout": duration(grace),
             "max_heartbeat_throttle_interval": HEARTBEAT,
@@ -50,6 +51,8 @@ class Worker:
             "sticky_queue_schedule_to_start_timeout": timedelta(seconds=2),
             # The default hashes every loaded module, which takes most of a second.
             **({} if "deployment_config" in options else {"build_id": f"gatepost-{version('gatepost')}"}),
+            # With no cache, the SDK lets tasks with local activities time out if it has taken several at once.
+            **({"max_concurrent_workflow_tasks": 1} if uncached else {}),
             **options,
         }
         self._stack = AsyncExitStack()

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gatepost import Queued
 from tests.graphs import app as apps
-from tests.graphs.parts import executions, reaches
+from tests.graphs.parts import executions, raw_histories, reaches
 from tests.processes import WorkerProcess
 from tests.stages import eventually, listed
 
@@ -95,6 +95,15 @@ async def test_graphs_keep_their_promises(stage):
 async def test_graphs_keep_their_promises_with_the_workflow_cache_off(temporal):
     temporal.rollover_events, temporal.worker_options = 30, {"max_cached_workflows": 0}
     await keeps_every_promise(await temporal.serve(apps.app), lambda name: temporal.serve(getattr(apps, name)))
+
+
+async def test_runs_that_start_together_lose_no_workflow_task_with_the_cache_off(temporal):
+    temporal.worker_options = {"max_cached_workflows": 0}
+    client = await temporal.serve(apps.app)
+    for run in await asyncio.gather(*(start(client, "acting") for _ in range(6))):
+        [history] = await raw_histories(client, run.run_id)
+        assert run.status == "completed"
+        assert not any(event.HasField("workflow_task_timed_out_event_attributes") for event in history.events)
 
 
 async def test_graphs_keep_their_promises_over_two_worker_processes(temporal):
