@@ -123,7 +123,7 @@ class Transcript:
         elif kind == _E.EVENT_TYPE_WORKFLOW_EXECUTION_CANCEL_REQUESTED:
             story.cancelling = True
         elif kind in (_E.EVENT_TYPE_WORKFLOW_TASK_STARTED, _E.EVENT_TYPE_WORKFLOW_TASK_COMPLETED):
-            # A failure does not end it: the retry's start is not written until the retry is over.
+            # A failure does not end it: an older server shows the retry's start only once the retry is over.
             story.mid_task = kind == _E.EVENT_TYPE_WORKFLOW_TASK_STARTED
         elif kind == _E.EVENT_TYPE_WORKFLOW_TASK_FAILED:
             failed = event.workflow_task_failed_event_attributes

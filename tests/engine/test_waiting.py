@@ -40,7 +40,7 @@ class SlowRollover(worker.Interceptor):
         return Failing
 
 
-@pytest.mark.parametrize("failures", [0, 1], ids=["first attempt", "retry, which the history does not show"])
+@pytest.mark.parametrize("failures", [0, 1], ids=["first attempt", "retry"])
 async def test_wait_outlasts_an_answer_that_is_stored_behind_an_open_workflow_task(temporal, monkeypatch, failures):
     slow = SlowRollover(failures)
     temporal.rollover_events, temporal.worker_options = 40, {"interceptors": [slow]}
@@ -57,7 +57,8 @@ async def test_wait_outlasts_an_answer_that_is_stored_behind_an_open_workflow_ta
     monkeypatch.setattr("gatepost.core.sending.PATIENCE", 0.2)
     with pytest.raises(Queued):
         await client.resume(first.run_id, "yes")
+    waiting = asyncio.create_task(client.wait(first.run_id))
     with pytest.raises(TimedOut):
         await client.wait(first.run_id, timeout=timedelta(seconds=0.5))
     slow.go.set()
-    assert (await client.wait(first.run_id)).status == "completed"
+    assert (await waiting).status == "completed"
