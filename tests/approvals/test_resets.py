@@ -37,13 +37,23 @@ async def approve(client, request):
 
 
 async def reset_points(client, run_id):
-    """The end of each workflow task of each execution, oldest first."""
-    points, execution_id = [], (await client.get(run_id)).execution_id
+    """The end of each workflow task of each execution, oldest first: before, during and after the refund.
+
+    How many there are differs from run to run, with what Temporal puts into one task.
+    """
+    history, execution_id = [], (await client.get(run_id)).execution_id
     while execution_id:
         events = (await client.temporal.get_workflow_handle(run_id, run_id=execution_id).fetch_history()).events
-        ends = [event for event in events if event.HasField("workflow_task_completed_event_attributes")]
-        points[:0] = [(execution_id, event.event_id) for event in ends]
+        history[:0] = [(execution_id, event) for event in events]
         execution_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
+    points, when, refund = {"before": [], "during": [], "after": []}, "before", None
+    for execution_id, event in history:
+        if event.HasField("workflow_task_completed_event_attributes"):
+            points[when].append((execution_id, event.event_id))
+        elif event.activity_task_scheduled_event_attributes.activity_type.name == "refund":
+            when, refund = "during", (execution_id, event.event_id)
+        elif (execution_id, event.activity_task_completed_event_attributes.scheduled_event_id) == refund:
+            when = "after"
     return points
 
 
@@ -90,31 +100,27 @@ async def reset_and_check(client, paid, run_id, point):
     return "approval" if request.action else "whether it happened"
 
 
-@pytest.mark.parametrize(
-    ("idempotent", "rollover_events", "asks"),
-    [
-        (False, 4000, {"approval", "whether it happened", "nothing"}),
-        (True, 4000, {"approval", "nothing"}),
-        (False, 5, {"approval", "whether it happened", "nothing"}),
-    ],
-)
-async def test_no_reset_runs_the_action_again_without_a_new_approval(temporal, idempotent, rollover_events, asks):
+@pytest.mark.parametrize(("idempotent", "rollover_events"), [(False, 4000), (True, 4000), (False, 5)])
+async def test_no_reset_runs_the_action_again_without_a_new_approval(temporal, idempotent, rollover_events):
     graph, paid = shop(temporal.client, idempotent=idempotent)
     temporal.rollover_events = rollover_events
     client = await temporal.serve(graph)
+    asks = {"before": "approval", "during": "approval" if idempotent else "whether it happened", "after": "nothing"}
 
     async def finished():
         run = await approve(client, (await client.invoke("refunds")).requests[0])
         assert (run.status, paid[run.run_id]) == ("completed", 1)
         return run.run_id, await reset_points(client, run.run_id)
 
-    async def case(at):
+    async def case(when, at):
         run_id, points = await finished()
-        return await reset_and_check(client, paid, run_id, points[min(at, len(points) - 1)])
+        point = points[when][min(at, len(points[when]) - 1)]
+        assert await reset_and_check(client, paid, run_id, point) == asks[when]
 
     _, points = await finished()
-    assert (len({execution_id for execution_id, _ in points}) > 1) == (rollover_events < 4000)
-    assert set(await asyncio.gather(*map(case, range(len(points))))) >= asks
+    assert all(points.values())
+    assert (points["before"][0][0] != points["after"][-1][0]) == (rollover_events < 4000)
+    await asyncio.gather(*(case(when, at) for when in points for at in range(len(points[when]))))
 
 
 async def test_a_reset_of_a_reset_spends_nothing_twice(temporal):
@@ -123,12 +129,13 @@ async def test_a_reset_of_a_reset_spends_nothing_twice(temporal):
 
     async def case(first, second):
         run_id = (await approve(client, (await client.invoke("refunds")).requests[0])).run_id
-        points = await reset_points(client, run_id)
-        await reset_and_check(client, paid, run_id, points[first])
-        await reset_and_check(client, paid, run_id, (await reset_points(client, run_id))[second])
-        await reset_and_check(client, paid, run_id, points[first])
+        point = (await reset_points(client, run_id))[first[0]][first[1]]
+        await reset_and_check(client, paid, run_id, point)
+        await reset_and_check(client, paid, run_id, (await reset_points(client, run_id))[second[0]][second[1]])
+        await reset_and_check(client, paid, run_id, point)
 
-    await asyncio.gather(*(case(first, second) for first, second in [(0, 0), (3, 2), (3, -3), (-3, -3)]))
+    start, voting, approved, acting, acted = ("before", 0), ("before", 2), ("before", -1), ("during", 0), ("after", 0)
+    await asyncio.gather(case(start, start), case(approved, voting), case(approved, acting), case(acting, acted))
 
 
 async def test_a_reset_approval_outside_a_graph_is_asked_anew(temporal):
@@ -138,7 +145,7 @@ async def test_a_reset_approval_outside_a_graph_is_asked_anew(temporal):
         first = await client.allow("Tidy up?", "drop", {})
         await client.approve(first.id, by="ana")
         await client.temporal.get_workflow_handle(first.run_id).result()
-        await reset(client, first.run_id, (await reset_points(client, first.run_id))[at])
+        await reset(client, first.run_id, (await reset_points(client, first.run_id))["before"][at])
         await reaches(client, first.run_id, lambda run: run.requests and run.requests[0].id != first.id)
         assert [each.status for each in (await client.wait(first.run_id)).requests] == ["pending"]
 
