@@ -8,6 +8,7 @@ from playwright.async_api import async_playwright, expect
 from gatepost.server.app import create_app
 from tests.pages.graphs import app
 from tests.server.sites import listening, settings_for
+from tests.stages import eventually, listed
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 PATIENCE_MS = 15_000
@@ -24,6 +25,14 @@ class Office:
     async def open(self, people=None, app=app):
         settings, self.tokens = settings_for(people)
         self.url = await self.stack.enter_async_context(listening(create_app(self.client, settings, app)))
+
+    async def lists(self, count):
+        """Wait for Temporal's listing. An inbox that opens empty gets rows later, but never a form."""
+
+        async def look():
+            return len(await listed(self.client.inbox())) == count
+
+        await eventually(look)
 
     async def window(self, **options):
         url = self.url  # a test may open another server while this window is still polling
@@ -45,6 +54,7 @@ class Office:
             await page.get_by_label("Groups").fill(groups)
         await page.locator("main button").click()
         await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+        await page.wait_for_load_state()
         return page
 
 
