@@ -21,8 +21,8 @@ KEPT = "The run is still waiting. Start the demo again to go on with it."
 async def main() -> int:
     async with ensure_server() as server:
         client = await Client.connect()
+        run = await open_sample(client, "release", input=PLAN)  # Before the worker, a new run has asked nothing yet.
         async with Worker(app, client):
-            run = await open_sample(client, "release", input=PLAN)
             say()
             say(f"{'Going on with' if run.requests else 'Started'} run {run.run_id}: {PLAN}")
             run = await answer(client, await client.wait(run.run_id))
