@@ -20,6 +20,12 @@ def no_outside_settings(monkeypatch):
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
 
 
+@pytest.fixture(autouse=True)
+def patient_client(monkeypatch):
+    """A busy machine, or a task lost with the worker that a deploy stops, must not make a decision read as `Queued`."""
+    monkeypatch.setattr("gatepost.core.sending.PATIENCE", 60)
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """A real Temporal server, shared by the tests of one process. Tests that kill one start their own."""

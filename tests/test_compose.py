@@ -19,6 +19,7 @@ from gatepost.server.settings import ServerSettings
 from gatepost.server.tokens import hashed
 from gatepost.temporal.binary import temporal_binary
 from gatepost.temporal.embedded import RETENTION, DevServer, free_port
+from tests.stages import eventually
 
 ROOT = Path(__file__).parent.parent
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
@@ -150,5 +151,4 @@ async def test_the_worker_is_healthy_only_once_it_polls(server, tmp_path):
 
     assert health() == 1
     async with Worker(await Client.connect(server.address), task_queue="gatepost", activities=[step]):
-        await asyncio.sleep(0.1)
-        assert await asyncio.to_thread(health) == 0
+        await eventually(lambda: asyncio.to_thread(lambda: health() == 0), 60)

@@ -1,4 +1,11 @@
+import pytest
+
 from tests.chaos.storm import storm
+
+
+@pytest.fixture
+def patient_client():
+    """These senders keep the usual patience, so that they are told `Queued` and send again."""
 
 
 async def test_no_promise_breaks_while_processes_are_killed_and_connections_stall(tmp_path):

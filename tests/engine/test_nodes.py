@@ -111,9 +111,9 @@ async def test_loop_may_use_every_step_and_no_more(stage):
 
 
 async def test_run_timeout_expires_a_paused_run_and_cancels_its_question(stage):
-    client = await stage.serve(one(lambda ctx: Result.interrupted("Well?"), timeout=timedelta(seconds=4)))
+    client = await stage.serve(one(lambda ctx: Result.interrupted("Well?"), timeout=timedelta(seconds=10)))
     run = await client.invoke("g")
-    await stage.elapse(4)
+    await stage.elapse(10)
     assert (await client.wait_decision(run.requests[0].id)).status == "cancelled"
     assert (await client.wait(run.run_id)).status == "expired"
 

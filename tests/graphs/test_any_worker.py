@@ -1,9 +1,7 @@
 """The same promises in memory, on one worker, with no workflow cache, and over two worker processes."""
 
 import asyncio
-from contextlib import suppress
 
-from gatepost import Queued
 from tests.graphs import app as apps
 from tests.graphs.parts import executions, raw_histories, reaches
 from tests.processes import WorkerProcess
@@ -15,10 +13,7 @@ async def start(client, graph, **state):
 
 
 async def reply(client, request, text):
-    """A busy machine may take longer than the client's patience. The answer is stored all the same."""
-    with suppress(Queued):
-        await client.resume(request.run_id, text, request_id=request.id)
-    return await client.wait(request.run_id)
+    return await client.resume(request.run_id, text, request_id=request.id)
 
 
 async def waiting_branch_holds_up_no_other(client):

@@ -42,7 +42,7 @@ STALLING = {
 async def test_branches_at_a_join_follow_the_deployed_one_and_its_target_runs_once(stage, rolls_over):
     stage.rollover_events = 40 if rolls_over else 4000
     client = await stage.serve(*(wire(FORK, (["b", "gate"], "ship"), nodes=GATE, name=name) for name in FOLLOWED))
-    runs = await asyncio.gather(*(client.invoke(name, run_id=f"{id(stage)} {name}") for name in FOLLOWED))
+    runs = await asyncio.gather(*(client.invoke(name) for name in FOLLOWED))
     await asyncio.gather(*(roll_over(stage, run.run_id) for run in runs if rolls_over))
     graphs = {name: wire(*edges, nodes=GATE, name=name) for name, (edges, _) in FOLLOWED.items()}
     await stage.serve(*graphs.values())

@@ -37,10 +37,11 @@ async def test_store_carries_33_megabytes_over_rollovers_and_holds_unchanged_par
 
 
 async def test_large_input_local_result_and_retry_go_through_the_store(directory, stored):
-    results = [Result.done(state={"b": "y" * 5 * MB}), Result.failed("not yet")]
+    result = Result.failed("not yet")
     stage = await stored(directory[0])
-    client = await stage.serve(wire(nodes={"a": lambda ctx: results.pop()}, local=True))
+    client = await stage.serve(wire(nodes={"a": lambda ctx: result}, local=True))
     run = await client.invoke("g", "x" * 3 * MB)
+    result = Result.done(state={"b": "y" * 5 * MB})
     await client.retry(run.run_id)
     run = await client.wait(run.run_id)
     assert (run.status, len(run.messages[0].text), len(run.state["b"])) == ("completed", 3 * MB, 5 * MB)

@@ -77,16 +77,16 @@ async def test_a_retry_reviews_under_the_deployed_policy(stage):
 
 
 async def test_a_retry_and_a_conversation_take_up_a_nodes_deployed_timeout(stage):
-    async def chat(ctx):
-        await asyncio.sleep(4 if ctx.messages[-1].text == "slowly" else 0)
-        return Result.done("bye") if ctx.messages[-1].text == "slowly" else Result.listen()
+    def graph(*, timeout, takes):
+        async def chat(ctx):
+            await asyncio.sleep(takes if ctx.messages[-1].text == "slowly" else 0)
+            return Result.done("bye") if ctx.messages[-1].text == "slowly" else Result.listen()
 
-    def graph(seconds):
-        return Graph("g").add_node("chat", chat, timeout=timedelta(seconds=seconds), retry=0)
+        return Graph("g").add_node("chat", chat, timeout=timedelta(seconds=timeout), retry=0)
 
-    client = await stage.serve(graph(2))
+    client = await stage.serve(graph(timeout=5, takes=30))
     failed, talking = await asyncio.gather(client.invoke("g", "slowly"), client.invoke("g", "hello"))
-    await stage.serve(graph(60))
+    await stage.serve(graph(timeout=60, takes=7))
     for text in ("again", "slowly"):
         await client.send(talking.run_id, text)
     assert (await retried(client, failed)).text == "bye"

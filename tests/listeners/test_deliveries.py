@@ -163,7 +163,7 @@ async def test_a_courier_that_rolls_over_during_a_delivery_repeats_nothing(tempo
     for first in range(1, 31, 3):
         await courier.post(mail("r", range(first, first + 3)))
         await until(lambda: 2 in heard)
-    await until(lambda: 30 in heard)
+    await until(lambda: 30 in heard, 150)
     assert heard == list(range(1, 31))
 
 

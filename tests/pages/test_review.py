@@ -65,7 +65,7 @@ async def test_refund_goes_through_an_edit_and_two_approvals(office):
 async def test_typed_form_keeps_what_was_typed_and_its_types(office):
     run = await office.client.invoke("shipping", "Send it")
     await office.open()
-    page = await office.sign_in("ana")
+    page = await office.sign_in("ana", at=request_path(run.requests[0].id))
     await page.get_by_label("Account").fill("12345678901234567890")
     await page.get_by_label("Insured for").fill("40,10")
     await page.get_by_label("courier").check()
@@ -135,6 +135,7 @@ async def test_loser_of_a_race_is_told_to_whom(office):
 
 async def test_review_by_keyboard_alone(office):
     first, second, third = [await refund(office.client, order) for order in ("A-1", "A-2", "A-3")]
+    await office.lists(3)
     await office.open()
     page = await office.window()
 
@@ -195,6 +196,27 @@ async def test_double_click_decides_one_request_once(office):
     assert (await office.client.request(second.id)).status == "pending"
 
 
+async def test_no_button_is_drawn_before_the_guard_against_double_clicks(office):
+    request = await refund(office.client)
+    await office.open()
+    page = await office.sign_in("ana", "finance")
+
+    async def slowly(route):
+        await asyncio.sleep(1)
+        await route.continue_()
+
+    await page.route(re.compile(r"/keys\.js"), slowly)
+    await page.add_init_script("""
+        window.guarded = new Promise((tell) => requestAnimationFrame(function look() {
+            const button = document.querySelector(".primary");
+            if (button) tell(!document.getElementById("use-keys").closest("details").hidden);
+            else requestAnimationFrame(look);
+        }));
+    """)
+    await page.goto(request_path(request.id))
+    assert await page.evaluate("guarded") is True
+
+
 async def test_claim_edit_and_answer_work_without_javascript(office):
     request = await refund(office.client)
     release = await office.client.invoke("release", "Ship?")
@@ -228,13 +250,15 @@ async def test_claim_edit_and_answer_work_without_javascript(office):
     assert (await office.client.wait(release.run_id)).status == "waiting"
 
 
-async def test_decision_with_no_worker_is_queued_and_counts_later(office, temporal):
+async def test_decision_with_no_worker_is_queued_and_counts_later(office, temporal, monkeypatch):
     request = await refund(office.client)
     await office.open()
     page = await office.sign_in("ana", "finance", at=request_path(request.id))
     await temporal.stop()
-    await button(page, "Approve").click()
-    await expect(page.locator("h1")).to_contain_text("Queued")
+    with monkeypatch.context() as patch:
+        patch.setattr("gatepost.core.sending.PATIENCE", 0.3)
+        await button(page, "Approve").click()
+        await expect(page.locator("h1")).to_contain_text("Queued")
     await temporal.serve(app)
     await office.client.wait_decision(request.id)
     await button(page, "Check again").click()

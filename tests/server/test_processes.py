@@ -19,10 +19,11 @@ SETTINGS, TOKENS = settings_for(PEOPLE)
 
 @asynccontextmanager
 async def replica(directory, address, task_queue="gatepost"):
-    port = free_port()
+    # The client and uvicorn both drop an idle connection after five seconds, and a request could fall between them.
+    port, unpooled = free_port(), httpx.Limits(max_keepalive_connections=0)
     async with (
         http_process(directory, address, task_queue, SETTINGS.tokens, port=port) as process,
-        httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60) as http,
+        httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60, limits=unpooled) as http,
     ):
         yield process, http
 
