@@ -180,9 +180,9 @@ async def test_the_server_and_its_ui_listen_on_loopback_only_and_stop_on_leaving
         # The UI comes up first, and tries the server again only after a second.
         api = f"{server.ui_url}/api/v1/namespaces/default"
         assert eventually(lambda: listening(server.ui_port) and httpx.get(api, trust_env=False).is_success)
+        assert eventually(lambda: f":{server.port}" in server.log.read_text())  # It answers before it says so.
     assert server.pid is None
     assert not listening(server.port)
-    assert f":{server.port}" in server.log.read_text()
 
 
 @pytest.mark.parametrize("namespace", ["default", "mine"])
