@@ -10,6 +10,7 @@ from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 
 from gatepost import App, Context, Graph, Policy, Result, action
 from tests.approvals.shop import reaches
+from tests.graphs.parts import executions
 
 
 def shop(client, **options):
@@ -41,19 +42,15 @@ async def reset_points(client, run_id):
 
     How many there are differs from run to run, with what Temporal puts into one task.
     """
-    history, execution_id = [], (await client.get(run_id)).execution_id
-    while execution_id:
-        events = (await client.temporal.get_workflow_handle(run_id, run_id=execution_id).fetch_history()).events
-        history[:0] = [(execution_id, event) for event in events]
-        execution_id = events[0].workflow_execution_started_event_attributes.continued_execution_run_id
     points, when, refund = {"before": [], "during": [], "after": []}, "before", None
-    for execution_id, event in history:
-        if event.HasField("workflow_task_completed_event_attributes"):
-            points[when].append((execution_id, event.event_id))
-        elif event.activity_task_scheduled_event_attributes.activity_type.name == "refund":
-            when, refund = "during", (execution_id, event.event_id)
-        elif (execution_id, event.activity_task_completed_event_attributes.scheduled_event_id) == refund:
-            when = "after"
+    for execution_id in await executions(client, run_id):
+        async for event in client.temporal.get_workflow_handle(run_id, run_id=execution_id).fetch_history_events():
+            if event.HasField("workflow_task_completed_event_attributes"):
+                points[when].append((execution_id, event.event_id))
+            elif event.activity_task_scheduled_event_attributes.activity_type.name == "refund":
+                when, refund = "during", (execution_id, event.event_id)
+            elif (execution_id, event.activity_task_completed_event_attributes.scheduled_event_id) == refund:
+                when = "after"
     return points
 
 

@@ -64,8 +64,9 @@ async def test_refund_goes_through_an_edit_and_two_approvals(office):
 
 async def test_typed_form_keeps_what_was_typed_and_its_types(office):
     run = await office.client.invoke("shipping", "Send it")
+    await office.lists(1)
     await office.open()
-    page = await office.sign_in("ana", at=request_path(run.requests[0].id))
+    page = await office.sign_in("ana")
     await page.get_by_label("Account").fill("12345678901234567890")
     await page.get_by_label("Insured for").fill("40,10")
     await page.get_by_label("courier").check()
