@@ -23,7 +23,7 @@ from gatepost.core.model.signals import Decision
 from gatepost.core.model.start_input import Allow
 from gatepost.core.protocol import activities, transitions
 from gatepost.core.protocol.requests import CARRIED_BYTES
-from gatepost.core.protocol.snapshot import Stage
+from gatepost.core.protocol.snapshot import Phase
 from gatepost.core.worker import cel, replies, run_node
 from gatepost.mcp import upstream
 from gatepost.mcp.config import ServerEntry
@@ -78,7 +78,7 @@ def state_diagram(transitions):
 DIAGRAMS = {
     "states": state_diagram((before or "[*]", trigger, after) for (before, trigger), after in TRANSITIONS.items()),
     "lifecycle": state_diagram(
-        [("[*]", "propose", Stage.PROPOSED.name.lower())]
+        [("[*]", "propose", Phase.PROPOSED.name.lower())]
         + [(old.name.lower(), by, new.name.lower()) for (old, by), new in action_lifecycle.TRANSITIONS.items()]
     ),
 }

@@ -27,7 +27,7 @@ from gatepost.core.protocol.activities import (
     Failure,
 )
 from gatepost.core.protocol.journal import CallSettled
-from gatepost.core.protocol.snapshot import Job, Stage
+from gatepost.core.protocol.snapshot import Job, Phase
 from gatepost.core.protocol.transitions import Proposal, Propose, Retry
 
 MAY_BE_ALIVE = "The attempt may still be alive, and could yet take effect: say no only once its worker is gone. "
@@ -49,7 +49,7 @@ class ActionJobs:
         """
         earlier = dict(branch.cursor.settled)
         for index, call in enumerate(propose.calls):
-            job = Job(branch=branch.cursor.id, index=index, stage=Stage.PROPOSED, call=call)
+            job = Job(branch=branch.cursor.id, index=index, phase=Phase.PROPOSED, call=call)
             if self._run.stopping:
                 return
             if cause is None:
@@ -72,7 +72,7 @@ class ActionJobs:
 
     def task(self, job: Job, id: str) -> ActivityTask:
         run, call, branch = self._run, _call(job), self._branch(job)
-        if job.stage is Stage.EXPLAINING:
+        if job.phase is Phase.EXPLAINING:
             propose = self._propose(job)
             asked = ExplainInput(task="explain", prompt=propose.prompt, action=call.action, reason=propose.reason)
             return ActivityTask(id, EXPLAIN, asked, False, QUICK_TIMEOUT, ONCE, f"Explain {call.action}")
@@ -96,7 +96,7 @@ class ActionJobs:
             execution_id=run.execution_id,
             version=call.version,
             started_by=run.origin.sender.by if call.version else None,
-            proposed=self._propose(job).calls[job.index or 0].params if job.stage is Stage.PROPOSED else None,
+            proposed=self._propose(job).calls[job.index or 0].params if job.phase is Phase.PROPOSED else None,
         )
         summary = f"Approved by {job.by}" if job.by else "Needs no approval"
         timeout, retry = call.timeout or NODE_TIMEOUT, IDEMPOTENT if call.idempotent else ONCE
@@ -180,11 +180,11 @@ class ActionJobs:
 
     def reset(self, job: Job) -> None:
         """Nothing that was open or approved before a reset counts."""
-        if job.stage is Stage.UNKNOWN:
+        if job.phase is Phase.UNKNOWN:
             self._ask_outcome(job)
-        elif job.stage is Stage.IN_REVIEW:
+        elif job.phase is Phase.IN_REVIEW:
             self._review(job)
-        elif job.stage is Stage.APPROVED and job.approvals:
+        elif job.phase is Phase.APPROVED and job.approvals:
             self._run.jobs.withdraw(job)
             self._withhold(job, "The run was reset.")
 
@@ -193,10 +193,10 @@ class ActionJobs:
         jobs = self._run.jobs
         for job in [job for job in jobs.by_key.values() if job.in_doubt]:
             self._give_up(job, "the run ended before anyone said.")
-        for job in [job for job in jobs.ready if job.stage is Stage.APPROVED and not job.stall]:
+        for job in [job for job in jobs.ready if job.phase is Phase.APPROVED and not job.stall]:
             self._withhold(job, "The run ended first.")
         for job in jobs.by_key.values():
-            if job.call and job.stage is not Stage.RUNNING:
+            if job.call and job.phase is not Phase.RUNNING:
                 advance(job, Trigger.CANCEL)
 
     def _begin(self, job: Job, *, explain: bool) -> None:
@@ -309,7 +309,7 @@ class ActionJobs:
     ) -> None:
         run, call, unanswered = self._run, _call(job), unknown and job.in_doubt
         advance(job, trigger)
-        status = Ending(job.stage)
+        status = Ending(job.phase)
         outcome = Outcome(
             id=call.id or self.key(job),
             action=call.action,

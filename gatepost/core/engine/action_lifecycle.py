@@ -1,8 +1,8 @@
-"""The one table that says how a proposed call goes from stage to stage. `action_jobs.py` gives the triggers."""
+"""The one table that says how a proposed call goes from phase to phase. `action_jobs.py` gives the triggers."""
 
 from enum import StrEnum
 
-from gatepost.core.protocol.snapshot import Job, Stage
+from gatepost.core.protocol.snapshot import Job, Phase
 
 
 class Trigger(StrEnum):
@@ -25,8 +25,8 @@ class Trigger(StrEnum):
     CANCEL = "the run ends"
 
 
-_S, _T = Stage, Trigger
-TRANSITIONS: dict[tuple[Stage, Trigger], Stage] = {
+_S, _T = Phase, Trigger
+TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
     (_S.PROPOSED, _T.EXPLAIN): _S.EXPLAINING,
     (_S.PROPOSED, _T.ASK): _S.IN_REVIEW,
     (_S.PROPOSED, _T.SKIP_REVIEW): _S.APPROVED,
@@ -63,4 +63,4 @@ TRANSITIONS: dict[tuple[Stage, Trigger], Stage] = {
 
 
 def advance(job: Job, trigger: Trigger) -> None:
-    job.stage = TRANSITIONS[job.stage, trigger]
+    job.phase = TRANSITIONS[job.phase, trigger]

@@ -11,7 +11,7 @@ from gatepost.core.engine.run_state import RunState
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.outcome import Ending, Outcome
 from gatepost.core.protocol.activities import ActionResult, AttemptReport, Failure
-from gatepost.core.protocol.snapshot import Job, Stage
+from gatepost.core.protocol.snapshot import Job, Phase
 
 REPORT_TIMEOUT = timedelta(minutes=1)
 
@@ -25,14 +25,14 @@ class AttemptReports:
         calls = (job for job in run.jobs.by_key.values() if job.call)
         job = next((job for job in calls if report.key.startswith(f"{self._actions.key(job)}-")), None)
         # Each attempt after the first has an approval of its own.
-        if job and job.stage is Stage.RUNNING and job.request_id == report.request_id:
+        if job and job.phase is Phase.RUNNING and job.request_id == report.request_id:
             self._of_current_attempt(job, report)
         elif report.how != "running" and report.key.startswith(f"{run.origin.token}-"):
             self._of_earlier_attempt(job, report)
 
     def carry_over(self, job: Job) -> Job:
         """The job as the next execution is to have it."""
-        if job.stage is not Stage.RUNNING or job.call is None:
+        if job.phase is not Phase.RUNNING or job.call is None:
             return job
         carried = job.model_copy()
         if job.call.idempotent:
@@ -83,7 +83,7 @@ class AttemptReports:
             text=outcome.error or "It took effect.",
             outcome=outcome,
         )
-        if job is None or job.stage is Stage.RUNNING:
+        if job is None or job.phase is Phase.RUNNING:
             return
-        if done or (job.stage is Stage.UNKNOWN and job.request_id == report.request_id):
+        if done or (job.phase is Phase.UNKNOWN and job.request_id == report.request_id):
             self._actions.settle_late(job, outcome)

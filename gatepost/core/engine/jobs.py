@@ -7,11 +7,11 @@ from datetime import datetime, timedelta
 from gatepost.core.engine.journal import Journal
 from gatepost.core.model.events import EventKind
 from gatepost.core.protocol.activities import ActivityTask
-from gatepost.core.protocol.snapshot import Job, Stage
+from gatepost.core.protocol.snapshot import Job, Phase
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
-_NEED_A_WORKER = (Stage.STEP, Stage.PROPOSED, Stage.EXPLAINING, Stage.APPROVED)
+_NEED_A_WORKER = (Phase.STEP, Phase.PROPOSED, Phase.EXPLAINING, Phase.APPROVED)
 
 
 class JobQueue:
@@ -31,13 +31,13 @@ class JobQueue:
             self.put(job)
 
     def put(self, job: Job) -> None:
-        """Add a job, or take note of its new stage."""
+        """Add a job, or take note of its new phase."""
         self.by_key[job.key] = job
         if job.report_by:
             self.carried[job.key] = job
         if job.stall:
             self._stalled[job.key] = job
-        if job.stage in _NEED_A_WORKER and job.retry_at is None:
+        if job.phase in _NEED_A_WORKER and job.retry_at is None:
             self.ready.append(job)
 
     def drop(self, job: Job) -> None:
@@ -53,8 +53,8 @@ class JobQueue:
 
     def keep_actions_only(self) -> list[ActivityTask]:
         """Forget all but the actions that workers have, and return the other tasks that they have."""
-        others = [task for task, job in self.running.items() if job.stage is not Stage.RUNNING]
-        self.running = {task: job for task, job in self.running.items() if job.stage is Stage.RUNNING}
+        others = [task for task, job in self.running.items() if job.phase is not Phase.RUNNING]
+        self.running = {task: job for task, job in self.running.items() if job.phase is Phase.RUNNING}
         self.by_key = {job.key: job for job in self.with_workers}
         self.ready.clear()
         self._stalled.clear()
@@ -62,7 +62,7 @@ class JobQueue:
 
     def take_back_nodes(self) -> list[ActivityTask]:
         """Make ready again all that workers have but actions, and return those tasks."""
-        tasks = [task for task, job in self.running.items() if job.stage is not Stage.RUNNING]
+        tasks = [task for task, job in self.running.items() if job.phase is not Phase.RUNNING]
         self.ready += map(self.running.pop, tasks)
         return tasks
 

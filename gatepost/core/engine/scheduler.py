@@ -39,7 +39,7 @@ from gatepost.core.protocol.journal import (
     Page,
     ResultApplied,
 )
-from gatepost.core.protocol.snapshot import Ended, Job, Snapshot, Stage
+from gatepost.core.protocol.snapshot import Ended, Job, Snapshot, Phase
 from gatepost.core.protocol.transitions import (
     Ask,
     Fork,
@@ -150,9 +150,9 @@ class Scheduler(RunState):
             return
         if task.name == PROBE:
             self._probed(job, result)
-        elif job.stage is Stage.STEP and isinstance(result, StepResult | Failure):
+        elif job.phase is Phase.STEP and isinstance(result, StepResult | Failure):
             self._nodes.finished(job, task, result)
-        elif job.stage is Stage.EXPLAINING and isinstance(result, ExplainResult | Failure):
+        elif job.phase is Phase.EXPLAINING and isinstance(result, ExplainResult | Failure):
             self._actions.explained(job, result)
         elif isinstance(result, ActionResult | Failure):
             self._actions.finished(job, result)
@@ -204,7 +204,7 @@ class Scheduler(RunState):
         if self._end:
             return
         for job in list(self.jobs.by_key.values()):
-            if job.stage is Stage.ASK:
+            if job.phase is Phase.ASK:
                 self._nodes.ask(job)
             elif job.call:
                 self._actions.reset(job)
@@ -238,7 +238,7 @@ class Scheduler(RunState):
         if not self.position.buffer:
             return
         for job in list(self.jobs.by_key.values()):
-            if job.stage is Stage.LISTEN and self.position.buffer and not self._end:
+            if job.phase is Phase.LISTEN and self.position.buffer and not self._end:
                 self.jobs.drop(job)
                 self.make(MessageTaken(move="heard", branch=job.branch))
 
@@ -247,9 +247,9 @@ class Scheduler(RunState):
         if self.graph == ids.APPROVAL:
             self.decided = request
             self.stop(RunStatus.COMPLETED if request.approved else RunStatus(request.status))
-        elif job.stage is Stage.ASK:
+        elif job.phase is Phase.ASK:
             self._nodes.answered(job, request, decision, checked)
-        elif job.stage is Stage.UNKNOWN:
+        elif job.phase is Phase.UNKNOWN:
             self._actions.confirmed(job, request, checked.data)
         else:
             self._actions.reviewed(job, request)
@@ -269,7 +269,7 @@ class Scheduler(RunState):
             self.jobs.stall(job, reason, node)
             return
         self.jobs.clear_stall(job, node)
-        if isinstance(result, ActionResult) and result.call and job.stage is Stage.PROPOSED:
+        if isinstance(result, ActionResult) and result.call and job.phase is Phase.PROPOSED:
             self._actions.revalidated(job, result.call)
             return
         if isinstance(result, StepResult) and isinstance(result.next, Go):
@@ -321,13 +321,13 @@ class Scheduler(RunState):
         elif isinstance(next, Route) and self.graph == ids.CALL:
             self._end_with(next.ending, branch)
         elif isinstance(next, Go | Route | Fork):
-            self.jobs.put(Job(branch=id, stage=Stage.STEP, stale=self._resumed is not None and isinstance(next, Go)))
+            self.jobs.put(Job(branch=id, phase=Phase.STEP, stale=self._resumed is not None and isinstance(next, Go)))
         elif isinstance(next, Ask):
-            self._nodes.ask(Job(branch=id, stage=Stage.ASK))
+            self._nodes.ask(Job(branch=id, phase=Phase.ASK))
         elif isinstance(next, Propose):
             self._actions.propose(branch, next, self._resumed.cause if self._resumed else None)
         elif isinstance(next, Listen):
-            self.jobs.put(Job(branch=id, stage=Stage.LISTEN))
+            self.jobs.put(Job(branch=id, phase=Phase.LISTEN))
             self.journal.event(EventKind.RUN_LISTENING, node=branch.node)
             self.deliver_messages()
         elif isinstance(next, Stop):

@@ -18,7 +18,7 @@ from gatepost.core.protocol.transitions import Proposal, Target
 from gatepost.core.protocol.version import Versioned, decode
 
 
-class Stage(StrEnum):
+class Phase(StrEnum):
     """What a job is at. A node's job has one of the first three. `engine/action_lifecycle.py` orders a call's."""
 
     STEP = "step"
@@ -47,9 +47,11 @@ class Job(BaseModel):
     no activity any more: it is lost unless its worker signals by `report_by`.
     """
 
+    model_config = RENAMED
+
     branch: int
     index: int | None = None
-    stage: Stage
+    phase: Phase = stored_as("stage", ...)
     call: Proposal | None = None
     explanation: str | None = None
     request_id: str | None = None
@@ -72,12 +74,12 @@ class Job(BaseModel):
     @property
     def in_doubt(self) -> bool:
         """Whether nobody has said yet if the call happened."""
-        return self.stage is Stage.UNKNOWN or (self.stage is Stage.PROPOSED and self.unknown)
+        return self.phase is Phase.UNKNOWN or (self.phase is Phase.PROPOSED and self.unknown)
 
     @property
     def needs_probe(self) -> bool:
         """Whether the deployed code must be asked first."""
-        return bool(self.stall) or self.stale or self.stage is Stage.PROPOSED
+        return bool(self.stall) or self.stale or self.phase is Phase.PROPOSED
 
 
 class Ended(Record):

@@ -10,7 +10,7 @@ from gatepost.core.model.errors import clip
 from gatepost.core.model.request import Request, title
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import dump
-from gatepost.core.protocol.snapshot import Stage
+from gatepost.core.protocol.snapshot import Phase
 from gatepost.temporal.workflows.attributes import (
     INBOX,
     REQUESTS,
@@ -118,7 +118,7 @@ class Display:
         run = self._run
         waits = [f"{more} more"] if (more := len(run.requests.reviews) - DESCRIBED) > 0 else []
         waits += [f"a deploy: {clip(reason, 300)}"] if (reason := run.jobs.stall_reason) else []
-        waits += ["the next message"] if any(job.stage is Stage.LISTEN for job in run.jobs.by_key.values()) else []
+        waits += ["the next message"] if any(job.phase is Phase.LISTEN for job in run.jobs.by_key.values()) else []
         waits += ["its actions to report, and then it ends"] if run.stopping and run.jobs.running else []
         return waits
 
