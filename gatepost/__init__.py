@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from gatepost.core.model.outcome import Ending, Outcome, Reply
     from gatepost.core.model.policy import Policy, Risk
     from gatepost.core.model.receipt import Receipt, Refused
-    from gatepost.core.model.request import Request, RequestStatus, Vote
+    from gatepost.core.model.request import Comment, Reassignment, Request, RequestStatus, Vote
     from gatepost.core.model.run import Checkpoint, Run, RunStatus, RunSummary
     from gatepost.temporal.client import Client
     from gatepost.temporal.plugin import Plugin
@@ -40,6 +40,7 @@ __all__ = [
     "Call",
     "Checkpoint",
     "Client",
+    "Comment",
     "Context",
     "Ending",
     "Event",
@@ -53,6 +54,7 @@ __all__ = [
     "Plugin",
     "Policy",
     "Queued",
+    "Reassignment",
     "Receipt",
     "Refused",
     "Reply",
@@ -89,7 +91,7 @@ _HOMES = {
     "core.model.message": "Message",
     "core.model.outcome": "Ending Outcome Reply",
     "core.model.policy": "Policy Risk",
-    "core.model.request": "Request RequestStatus Vote",
+    "core.model.request": "Comment Reassignment Request RequestStatus Vote",
     "core.graph.result": "Result",
     "core.model.run": "Checkpoint Run RunStatus RunSummary",
     "temporal.client": "Client",

@@ -10,7 +10,8 @@ from gatepost.cli.command import guarded
 COMMANDS = [
     *("init:init", "workers:dev", "workers:worker", "serve:serve", "serve:token"),
     *("call:call", "runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"),
-    *("runs:runs", "runs:show", "audit:audit", "graph:graph", "check:check"),
+    *("grants:grant", "grants:grants", "grants:revoke"),
+    *("runs:runs", "runs:show", "decisions:decisions", "audit:audit", "graph:graph", "check:check"),
     *("runs:cancel", "runs:retry", "runs:fork"),
 ]
 MCP_COMMANDS = ["mcp:lock", "mcp:explain"]

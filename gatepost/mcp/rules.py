@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple, Self
 
 from gatepost.core.graph.action import Ruling
-from gatepost.core.model.policy import APPROVALS, Policy, Risk, check_feasible, for_action
+from gatepost.core.model.feasibility import check_feasible
+from gatepost.core.model.policy import APPROVALS, Policy, Risk, amended, approvals_needed, for_action, stages_of
 from gatepost.core.model.serialization import Json
 from gatepost.core.worker.cel import Condition, Undecided
 from gatepost.mcp.config import RuleEntry
@@ -68,15 +69,17 @@ class ToolRules:
             return Match(None, Ruling(Risk.MEDIUM), {})
         strictest = max(matching, key=_strictness)
         risk = max([Risk.MEDIUM, *(rule.ruling.risk for rule in matching)], key=APPROVALS.__getitem__)
-        return Match(strictest, strictest.ruling._replace(risk=risk, idempotent=False), failures)
+        policy = strictest.ruling.policy and amended(strictest.ruling.policy, standing=None)  # in doubt, a person
+        return Match(strictest, strictest.ruling._replace(risk=risk, policy=policy, idempotent=False), failures)
 
 
 def approvals(ruling: Ruling) -> int:
     """How many a call needs, before the app's policy fills in what the rule leaves unset."""
     review = for_action(ruling.risk, ruling.policy, None)
-    return (review.quorum or 1) if review else 0
+    return approvals_needed(review) if review else 0
 
 
-def _strictness(rule: Rule) -> tuple[bool, int, bool, bool]:
-    policy = rule.ruling.policy or Policy()
-    return bool(rule.ruling.denied), max(approvals(rule.ruling), 1), bool(policy.reviewers), not policy.self_approval
+def _strictness(rule: Rule) -> tuple[bool, int, int, bool]:
+    stages = stages_of(rule.ruling.policy or Policy())
+    named, own = sum(bool(stage.reviewers) for stage in stages), any(stage.self_approval for stage in stages)
+    return bool(rule.ruling.denied), max(approvals(rule.ruling), 1), named, not own

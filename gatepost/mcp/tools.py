@@ -12,7 +12,7 @@ from gatepost.core.graph.action import Action, ActionDefinition
 from gatepost.core.graph.schema_params import SchemaParams
 from gatepost.core.model.errors import Invalid, suggest
 from gatepost.core.model.log import log
-from gatepost.core.model.policy import Risk
+from gatepost.core.model.policy import Risk, editable_names
 from gatepost.core.model.serialization import Json
 from gatepost.mcp.config import Config, naming, read_config
 from gatepost.mcp.lock import Lock, action_name, pin, read_lock
@@ -72,9 +72,8 @@ def _mistakes(rule: Rule, tools: dict[str, Tool], unlocked: list[str]) -> Iterat
     for pattern in judged:
         if not any(fnmatchcase(name, pattern) for name in tools):
             yield f"{pattern!r} matches no tool in the lock. {suggest(pattern, tools)}"
-    editable = rule.ruling.policy and rule.ruling.policy.editable
     known = {key for name, tool in tools.items() if rule.covers(name) for key in _parameters(name, tool).names}
-    for key in editable if isinstance(editable, list) and judged == rule.patterns else ():
+    for key in editable_names(rule.ruling.policy) if rule.ruling.policy and judged == rule.patterns else ():
         if key not in known:
             yield f"None of its tools has a parameter {key!r} to edit. {suggest(key, known)}"
 

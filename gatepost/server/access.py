@@ -70,11 +70,6 @@ class Access(Rights):
         """Of what `inbox` gave, the requests before a place and those after it."""
         return await self._site.open_requests.split(listed, at)
 
-    async def settled(self) -> list[Request]:
-        """The settled requests of the latest runs, newest first."""
-        self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
-        return [each for each in await self._site.settled_requests.read() if self.sees(each)]
-
     async def request(self, request_id: str) -> Request:
         """A request as its run has it now, open or settled."""
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)

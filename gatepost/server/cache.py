@@ -6,7 +6,8 @@ from collections import OrderedDict
 from contextlib import suppress
 from time import monotonic
 
-from gatepost.core.client.base import BaseClient, urgency
+from gatepost.core.client.base import BaseClient
+from gatepost.core.client.reviews import urgency
 from gatepost.core.model import ids
 from gatepost.core.model.errors import GatepostError, NotFound
 from gatepost.core.model.request import Request

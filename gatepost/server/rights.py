@@ -1,7 +1,7 @@
 """Who may see and do what. These rules read nothing and send nothing."""
 
 from gatepost.core.model import identity
-from gatepost.core.model.request import Request, for_starter, has_voted, is_own, is_reviewer
+from gatepost.core.model.request import Request, for_starter, has_voted, is_own, is_reviewer, reviewer_lists
 from gatepost.core.model.run import Run
 from gatepost.server.caller import Caller, Scope
 from gatepost.server.problems import Denied
@@ -33,7 +33,9 @@ class Rights:
     def reviews(self, request: Request) -> bool:
         """Whether the caller is among its reviewers. The starter of the run may be, and can then only reject."""
         # Thousands of requests share a few lists of reviewers, and a person may be in hundreds of groups.
-        lists = (tuple(request.policy.reviewers or ()), *map(tuple, request.also_among))
+        lists = tuple(map(tuple, reviewer_lists(request)))
+        if request.reassignments:
+            return self.can(Scope.REVIEW) and is_reviewer(request, self._by, self.caller.groups)
         if lists not in self._among:
             self._among[lists] = self.can(Scope.REVIEW) and is_reviewer(request, self._by, self.caller.groups)
         return self._among[lists]

@@ -23,6 +23,7 @@ from gatepost.core.model.push_config import PushConfig
 from gatepost.core.model.run import RunStatus, RunSummary
 from gatepost.listeners.dispatch import route_to_push_configs
 from gatepost.temporal.delivery.queue import enqueue, workflow_id_prefix
+from gatepost.temporal.grants import TemporalGrants
 from gatepost.temporal.history import HistoryReader
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.markers import TemporalMarkers
@@ -43,6 +44,7 @@ class TemporalBackend:
         self.namespace = temporal.namespace
         self._listing = Listing(temporal, task_queue)
         self.markers = TemporalMarkers(temporal, task_queue)
+        self.grants = TemporalGrants(temporal, task_queue)
         self.part_store = PartStore(temporal.data_converter, temporal.namespace)
 
     @property

@@ -48,7 +48,7 @@ class TemporalHost:
     """One serves all of a worker's activities, and knows which by `activity.info()`."""
 
     def __init__(self, backend: TemporalBackend, publish: Callable[[EventBatch], Awaitable[None]]) -> None:
-        self._backend, self._publish = backend, publish
+        self._backend, self._publish, self.grants = backend, publish, backend.grants
         self._followed: OrderedDict[str, tuple[asyncio.Lock, list[HistoryReader]]] = OrderedDict()
         self._detached: set[asyncio.Task[None]] = set()
 

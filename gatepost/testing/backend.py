@@ -25,6 +25,7 @@ from gatepost.core.worker.served_app import ServedApp
 from gatepost.listeners.dispatch import Delivery, Dispatcher, route_to_push_configs
 from gatepost.testing.clock import Clock
 from gatepost.testing.execution import Execution, MemoryReader
+from gatepost.testing.grants import MemoryGrants
 from gatepost.testing.markers import MemoryMarkers
 
 
@@ -35,6 +36,7 @@ class MemoryBackend:
     def __init__(self, app: App) -> None:
         self.clock = Clock()
         self.markers = MemoryMarkers(self.clock)
+        self.grants = MemoryGrants(self.clock, lambda: self.served)
         self.rules = Rules()
         self._serve(app)
         self._runs: dict[str, list[Execution]] = {}

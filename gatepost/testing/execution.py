@@ -30,6 +30,7 @@ from gatepost.core.protocol.activities import (
     ResetResult,
 )
 from gatepost.core.protocol.context_data import ContextData
+from gatepost.core.protocol.grant_store import GrantStore
 from gatepost.core.protocol.journal import Page, read_page
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import read_snapshot
@@ -221,6 +222,10 @@ class MemoryHost:
     @property
     def execution_id(self) -> str:
         return self.execution.id
+
+    @property
+    def grants(self) -> GrantStore:
+        return self.backend.grants
 
     async def context(self, digest: str) -> ContextData:
         assert self.task.context

@@ -28,7 +28,7 @@ def _members(cls):
     if issubclass(cls, Enum):
         yield "values", ", ".join(each.name for each in cls)
     # The other clients have these calls too, and the reference gives them once.
-    for each in [cls, *cls.__bases__] if cls.__name__ == "Client" else [cls]:
+    for each in cls.__mro__[:-1] if cls.__name__ == "Client" else [cls]:
         for node in _source(each).body:
             if isinstance(node, ast.AnnAssign):
                 default = (

@@ -38,7 +38,8 @@ GENERATED = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOT
 WITH_GENERATED_PARTS = ["approvals.md", "reference.md"]
 
 PACKAGES = [
-    import_module(f"gatepost{name}") for name in ("", ".testing", ".listeners", ".agent", ".mcp", ".process", ".server")
+    import_module(f"gatepost{name}")
+    for name in ("", ".preview", ".testing", ".listeners", ".agent", ".mcp", ".process", ".server")
 ]
 PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__}
 
@@ -176,7 +177,8 @@ def test_the_wire_page_has_every_key_of_a_decision_and_every_search_attribute():
 
 
 def bound(model, field, keyword):
-    return model.model_json_schema()["properties"][field]["anyOf"][0][keyword]
+    schema = model.model_json_schema()
+    return schema.get("$defs", {}).get(model.__name__, schema)["properties"][field]["anyOf"][0][keyword]
 
 
 # By the words that a row begins with. A string names a constant of `limits`.
@@ -196,6 +198,13 @@ LIMITS = {
     "A `callback_url`": bound(Allow, "callback_url", "maxLength"),
     "A person's groups": "GROUPS",
     "A quorum": bound(Policy, "quorum", "maximum"),
+    "Stages of": "STAGES",
+    "Comments on": "COMMENTS",
+    "The text of all": "COMMENTS_BYTES",
+    "Hand-overs": "REASSIGNMENTS",
+    "Requests approved at once": "BATCH",
+    "A preview": "PREVIEW_BYTES",
+    "Making a preview": "PREVIEW_TIMEOUT",
     "Calls in one": "CALLS_PER_STEP",
     "The arguments of all the tool calls": tool_calls.RESPONSE_BYTES,
     "Steps along": Graph("any")._options.max_steps,

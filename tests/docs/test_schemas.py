@@ -12,7 +12,8 @@ from gatepost import App, Event, Graph, Invalid, Message, Policy, Refused, Resul
 from gatepost.core.engine.signal_parser import read_signal
 from gatepost.core.model import ids
 from gatepost.core.model.receipt import Receipt
-from gatepost.core.model.signals import Decision, MalformedSignal, MessageSignal
+from gatepost.core.model.serialization import Since
+from gatepost.core.model.signals import CommentSignal, Decision, MalformedSignal, MessageSignal, ReassignSignal
 from gatepost.core.model.start_input import Allow, DirectCall, Start, read_start
 from gatepost.listeners.webhook import WebhookBody
 from tests.cli.shell import Shell
@@ -35,6 +36,9 @@ class Reading(GenerateJsonSchema):
     def model_schema(self, schema):
         made = super().model_schema(schema)
         made.pop("additionalProperties", None)
+        fields = schema["cls"].model_fields.items()
+        later = {name for name, field in fields if any(isinstance(mark, Since) for mark in field.metadata)}
+        made["required"] = [name for name in made["required"] if name not in later]
         return made
 
 
@@ -50,13 +54,24 @@ def read(model):
     return model.model_json_schema(mode="serialization", schema_generator=Reading)
 
 
+def resume():
+    made = sent(Decision, "string", anyOf=[{"required": [key]} for key in ("decision", "text", "messages", "data")])
+    named = ["decision", "request_id", "by"]
+    comment = sent(CommentSignal, required=named, oneOf=[{"required": [key]} for key in ("text", "comment")])
+    for form in (comment, sent(ReassignSignal, required=[*named, "to"])):
+        del form["$defs"]
+        for unused in ("messages", "data", "params", "lease"):
+            del form["properties"][unused]
+        made["anyOf"].append(form)
+    return made
+
+
 def schemas():
-    says_something = [{"required": [key]} for key in ("decision", "text", "messages", "data")]
     made = {
         "start": sent(Start, "string", "null"),
         "allow": sent(Allow),
         "call": sent(DirectCall),
-        "resume": sent(Decision, "string", anyOf=says_something),
+        "resume": resume(),
         "message": sent(MessageSignal, "string"),
         "receipt": read(Receipt),
         "event": read(Event),
@@ -109,6 +124,13 @@ def engine_takes(name, payload):
         ("resume", {"decision": "maybe"}, False),
         ("resume", {"decision": "approve", "revision": "2"}, False),
         ("resume", {"approved": True}, False),
+        ("resume", {"decision": "comment", "request_id": "r~1", "by": "ana", "text": "Why?"}, True),
+        ("resume", {"decision": "comment", "request_id": "r~1", "by": "ana"}, False),
+        ("resume", {"decision": "comment", "by": "ana", "text": "Why?"}, False),
+        ("resume", {"decision": "reassign", "request_id": "r~1", "by": "ana", "to": "ben"}, True),
+        ("resume", {"decision": "reassign", "request_id": "r~1", "by": "ana"}, False),
+        ("resume", {"decision": "approve", "request_id": "r~1", "by": "ana", "to": "ben"}, False),
+        ("allow", {"prompt": "Pay?", "action": "pay", "policy": {"stages": [{"quorum": 2}], "reassign": True}}, True),
         ("message", "hello", True),
         ("message", {"text": "hello", "id": "m-1"}, True),
         ("message", {"id": "m-1"}, False),

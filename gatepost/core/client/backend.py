@@ -10,6 +10,7 @@ from gatepost.core.model.events import Event
 from gatepost.core.model.push_config import PushConfig
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunStatus, RunSummary
+from gatepost.core.protocol.grant_store import GrantStore
 
 
 class Reader(Protocol):
@@ -19,7 +20,7 @@ class Reader(Protocol):
     def view(self) -> RunView: ...
 
     async def advance(self) -> None:
-        """Wait for more hiview, and read it. It may return with nothing new."""
+        """Wait for more history, and read it. It may return with nothing new."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,9 @@ class Backend(Protocol):
 
     @property
     def markers(self) -> Markers: ...
+
+    @property
+    def grants(self) -> GrantStore: ...
 
     async def start(
         self, run_id: str, graph: str, args: Sequence[bytes], *, after: str | None = None, any_ending: bool = False

@@ -1,43 +1,42 @@
-"""The client's calls, over any store."""
+"""The client, over any store, and its calls that start, read and steer runs."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import aclosing
+from datetime import timedelta
 
 from gatepost.core.client import history, lifecycle
-from gatepost.core.client.backend import Backend, Reader
+from gatepost.core.client.arguments import group_list, person, trimmed, within
+from gatepost.core.client.backend import Reader
+from gatepost.core.client.grants import GrantCalls
+from gatepost.core.client.reports import ReportCalls
+from gatepost.core.client.reviews import ReviewCalls
 from gatepost.core.client.run_view import RunView
-from gatepost.core.client.signaling import WORKER_WAIT_SECONDS, find_request, read_run, send_signal
+from gatepost.core.client.signaling import WORKER_WAIT_SECONDS, find_request, send_signal
 from gatepost.core.graph.action import Call
-from gatepost.core.model import identity, ids
-from gatepost.core.model.durations import duration
-from gatepost.core.model.errors import Invalid, NotFound, Queued, TimedOut, clip, suggest
+from gatepost.core.model import ids
+from gatepost.core.model.errors import Invalid, NotFound, Queued, clip, suggest
 from gatepost.core.model.events import Event
 from gatepost.core.model.message import Message
 from gatepost.core.model.outcome import Outcome
 from gatepost.core.model.policy import Policy, Risk
 from gatepost.core.model.read_back import sendable
-from gatepost.core.model.request import Request, has_voted
+from gatepost.core.model.request import Request
 from gatepost.core.model.run import Checkpoint, Run, RunStatus, RunSummary
-from gatepost.core.model.serialization import Json, plain
+from gatepost.core.model.serialization import Json
 from gatepost.core.model.signals import MESSAGE, RESUME
 
 RunInput = str | Message | Sequence[str | Message] | Mapping[str, object] | None
-NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-class BaseClient:
+class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
     """Calls that wait take `timeout`, and raise `TimedOut` when it passes; the run goes on.
 
     Calls that signal take `id`: sending again under the same one counts once, and gives the same verdict.
     They raise `Refused` if the signal did not count, and `Queued` if no worker has judged it in five seconds.
     """
-
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
 
     async def start(
         self,
@@ -65,7 +64,7 @@ class BaseClient:
 
         An unknown graph or a bad input raises. With no `timeout` and no worker, it raises `Queued`.
         """
-        async with _within(timeout, "The run did not pause or end"):
+        async with within(timeout, "The run did not pause or end"):
             reader = await self._start(graph, input, run_id, state, by)
             reader = await self._taken_up(reader, patient=timeout is not None)
             return (await self._until(reader, lambda view: not view.busy)).run()
@@ -86,7 +85,7 @@ class BaseClient:
         The same `run_id`, action and parameters again are the same call; another under that id is `RunExists`.
         """
         reader = await self._start_call(action, params, run_id, by, prompt, reason)
-        async with _within(timeout, f"Call {reader.view.run_id} did not end"):
+        async with within(timeout, f"Call {reader.view.run_id} did not end"):
             reader = await self._taken_up(reader, patient=timeout is not None)
             outcome = (await self._until(reader, lambda view: view.status.ended)).outcome()
         assert outcome
@@ -105,13 +104,13 @@ class BaseClient:
     ) -> Run:
         """As `call`, but return the run once it waits for a person or has ended. Go on with `result`."""
         reader = await self._start_call(action, params, run_id, by, prompt, reason)
-        async with _within(timeout, f"Call {reader.view.run_id} did not pause or end"):
+        async with within(timeout, f"Call {reader.view.run_id} did not pause or end"):
             reader = await self._taken_up(reader, patient=timeout is not None)
             return (await self._until(reader, lambda view: not view.busy)).run()
 
     async def result(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
         """Return the run once it has ended."""
-        async with _within(timeout, f"Run {run_id} did not end"):
+        async with within(timeout, f"Run {run_id} did not end"):
             return (await self._until(await self._read(run_id), lambda view: view.status.ended)).run()
 
     async def resume(
@@ -127,22 +126,22 @@ class BaseClient:
     ) -> Run:
         """Answer the run's open question, or the request named, and return the run once it is no longer running."""
         fields: dict[str, Json] = {
-            "request_id": _trimmed(request_id),
+            "request_id": trimmed(request_id),
             "data": sendable(data, "data"),
-            "groups": _listed(groups),
+            "groups": group_list(groups),
             "id": id,
         }
         if len(messages) == 1 and isinstance(messages[0], str):
             fields["text"] = messages[0]
         elif messages:
             fields["messages"] = _turns(messages)
-        async with _within(timeout, f"Run {run_id} did not pause or end"):
+        async with within(timeout, f"Run {run_id} did not pause or end"):
             reader, _ = await send_signal(self._backend, run_id, RESUME, self._signed(by, fields))
             return (await self._until(reader, lambda view: not view.busy)).run()
 
     async def wait(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
         """Return the run once it is no longer running, and has dealt with all that was sent to it."""
-        async with _within(timeout, f"Run {run_id} did not pause or end"):
+        async with within(timeout, f"Run {run_id} did not pause or end"):
             return (await self._until(await self._read(run_id), lambda view: view.at_rest)).run()
 
     async def send(self, run_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Run:
@@ -153,11 +152,6 @@ class BaseClient:
     async def get(self, run_id: str) -> Run:
         return (await self._read(run_id)).view.run()
 
-    async def request(self, request_id: str) -> Request:
-        """A request, open or settled."""
-        request_id = _trimmed(request_id)
-        return await find_request(self._backend, (await self._read_for(request_id)).view, request_id)
-
     async def runs(
         self, *, graph: str | None = None, status: RunStatus | str | None = None, by: str | None = None
     ) -> AsyncIterator[RunSummary]:
@@ -167,71 +161,8 @@ class BaseClient:
             raise Invalid(f"There is no status {status!r}. {suggest(wanted, map(str, RunStatus))}")
         if graph is not None:
             ids.check_label(graph, "The graph name")
-        async for summary in self._backend.runs(graph, RunStatus(wanted) if wanted else None, _person(by)):
+        async for summary in self._backend.runs(graph, RunStatus(wanted) if wanted else None, person(by)):
             yield summary
-
-    async def inbox(self, *, by: str | None = None, groups: Iterable[str] = ()) -> AsyncIterator[Request]:
-        """Open requests, earliest deadline first, then oldest. With `by` or `groups`, those left for that person.
-
-        The calls of one proposal come in the order proposed.
-        """
-        found, by, mine = [], _person(by), _listed(groups) or []
-        async for waiting in self._backend.waiting():
-            if waiting.requests is not None:
-                found += waiting.requests
-            else:
-                with suppress(NotFound):
-                    found += (await self._read(waiting.run_id, skip_context=True)).view.open.values()
-        if by is not None or mine:
-            found = [each for each in found if each.may_decide(by or "", mine) and not has_voted(each, by)]
-        for request in sorted(found, key=urgency):
-            yield request
-
-    async def approve(
-        self,
-        request_id: str,
-        *,
-        by: str | None = None,
-        groups: Iterable[str] = (),
-        comment: str | None = None,
-        params: Mapping[str, object] | str | None = None,
-        revision: int = 1,
-        id: str | None = None,
-    ) -> Request:
-        """Vote for the revision that you saw. `params` first changes those parameters, and clears other votes."""
-        return await self._decide(
-            request_id, "approve", by, groups, id, comment=comment, params=sendable(params, "params"), revision=revision
-        )
-
-    async def reject(
-        self,
-        request_id: str,
-        *,
-        by: str | None = None,
-        groups: Iterable[str] = (),
-        comment: str | None = None,
-        revision: int = 1,
-        id: str | None = None,
-    ) -> Request:
-        """Settle the request as rejected, whatever votes or claim it has."""
-        return await self._decide(request_id, "reject", by, groups, id, comment=comment, revision=revision)
-
-    async def claim(
-        self,
-        request_id: str,
-        *,
-        by: str,
-        groups: Iterable[str] = (),
-        lease: timedelta | None = None,
-        id: str | None = None,
-    ) -> Request:
-        """Keep others from approving or answering, for 15 minutes unless `lease` says otherwise."""
-        seconds = None if lease is None else duration(lease).total_seconds()
-        return await self._decide(request_id, "claim", by, groups, id, lease=seconds)
-
-    async def release(self, request_id: str, *, by: str, groups: Iterable[str] = (), id: str | None = None) -> Request:
-        """Give up a claim."""
-        return await self._decide(request_id, "release", by, groups, id)
 
     async def allow(
         self,
@@ -260,13 +191,6 @@ class BaseClient:
         for request_id in reversed([*view.settled_earlier, *view.requests]):
             return await find_request(self._backend, view, request_id)
         raise NotFound(f"Run {view.run_id} was {view.status} before it opened its request.", "unknown_request")
-
-    async def wait_decision(self, request_id: str, *, timeout: timedelta | None = None) -> Request:
-        """Return the request once it is settled. Act only if `.approved`, and with its `.params`."""
-        request_id = _trimmed(request_id)
-        async with _within(timeout, f"Request {request_id} was not settled"):
-            view = await self._until(await self._read_for(request_id), lambda view: request_id not in view.open)
-            return await find_request(self._backend, view, request_id)
 
     async def checkpoint(self, run_id: str) -> Checkpoint | None:
         """Where the run is now, or None once it has ended."""
@@ -302,7 +226,7 @@ class BaseClient:
         """End the run, and return it once its started actions have reported. An ended run stays as it is."""
         if not isinstance(reason, str | None):
             raise Invalid(f"reason must be text, not a {type(reason).__name__}.")
-        async with _within(timeout, f"Run {run_id} did not end"):
+        async with within(timeout, f"Run {run_id} did not end"):
             reader = await self._read(run_id, skip_context=True)
             if not reader.view.status.ended:
                 await self._backend.cancel(run_id, lifecycle.cancel_note(self._signed(by, {}), reason))
@@ -357,41 +281,6 @@ class BaseClient:
         fields = {"action": action, "params": sendable(params, "params"), "prompt": prompt, "reason": reason}
         return await lifecycle.start(self._backend, ids.CALL, run_id, self._signed(by, fields))
 
-    async def _decide(
-        self,
-        request_id: str,
-        decision: str,
-        by: str | None,
-        groups: Iterable[str],
-        id: str | None,
-        **more: Json,
-    ) -> Request:
-        request_id = _trimmed(request_id)
-        fields = {"request_id": request_id, "decision": decision, "groups": _listed(groups), "id": id, **more}
-        return await self._signal_request(request_id, self._signed(by, fields))
-
-    async def _signal_request(self, request_id: str, fields: dict[str, Json]) -> Request:
-        """Send a `resume` signal, and return its request without waiting for the run."""
-        reader, _ = await send_signal(self._backend, ids.run_of(request_id), RESUME, fields, skip_context=True)
-        return await find_request(self._backend, reader.view, request_id)
-
-    def _signed(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
-        given = {**fields, "by": by}
-        return {key: plain(value, key) for key, value in given.items() if value is not None}
-
-    async def _read(self, run_id: str, *, skip_context: bool = False) -> Reader:
-        return await read_run(self._backend, run_id, skip_context=skip_context)
-
-    async def _read_for(self, request_id: str, *, skip_context: bool = True) -> Reader:
-        run_id = ids.run_of(request_id)
-        try:
-            return await self._read(run_id, skip_context=skip_context)
-        except (NotFound, Invalid) as error:
-            raise NotFound(f"There is no request {request_id[:250]!r}. {error}", "unknown_request") from None
-
-    async def _until(self, reader: Reader, done: Callable[[RunView], bool]) -> RunView:
-        return (await history.until(self._backend, reader, done)).view
-
     async def _taken_up(self, reader: Reader, *, patient: bool) -> Reader:
         """Wait until a worker has read the start input, and raise what it found wrong with it."""
 
@@ -417,45 +306,8 @@ class BaseClient:
             waiting.cancel()
 
 
-def urgency(request: Request) -> tuple[float, float, str]:
-    """The inbox's sort key. One proposal's calls tie, and a stable sort keeps them as their run lists them."""
-    return (request.deadline or NEVER).timestamp(), request.opened_at.timestamp(), request.run_id
-
-
-@asynccontextmanager
-async def _within(timeout: timedelta | None, what: str) -> AsyncIterator[None]:
-    limit = asyncio.timeout(None if timeout is None else duration(timeout).total_seconds())
-    try:
-        async with limit:
-            yield
-    except TimeoutError:
-        if limit.expired():
-            raise TimedOut(f"{what} within {timeout}. Nothing was undone; you can wait again.") from None
-        raise
-
-
 def _turns(messages: Iterable[object]) -> list[object]:
     return [{"role": "user", "text": each} if isinstance(each, str) else each for each in messages]
-
-
-def _listed(groups: Iterable[str]) -> list[str] | None:
-    """One name by itself is one group, not a group per letter."""
-    found = list(groups) if isinstance(groups, Iterable) and not isinstance(groups, str) else [groups]
-    if groups is not None and not all(isinstance(each, str) for each in found):
-        raise Invalid('groups must be a list of names, as in groups=["finance"].')
-    return found if groups and found else None
-
-
-def _person(by: str | None) -> str | None:
-    """A blank name must not read as no filter at all."""
-    if by is not None and not (isinstance(by, str) and identity.fold(by)):
-        raise Invalid(f"by must be a person's name, not {clip(repr(by), 60)}.")
-    return plain(by, "by")  # type: ignore[no-any-return]
-
-
-def _trimmed(request_id: Json) -> Json:
-    """An id is often pasted with a space or a line end."""
-    return request_id.strip() if isinstance(request_id, str) else request_id
 
 
 def _check_count(what: str, value: int) -> None:

@@ -318,6 +318,8 @@ class RunView:
         self.seq = event.seq
         if event.kind == EventKind.RUN_FAILED:
             self.code = event.code
+        if event.kind == EventKind.RUN_RESET:
+            self.origin = self.origin.model_copy(update={"rewound": True})
         if event.receipt and event.receipt.id:
             self._receipts.setdefault(event.receipt.id, []).append(event.receipt)
         if (request := event.request) is not None:

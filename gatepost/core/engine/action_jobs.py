@@ -1,29 +1,23 @@
-"""The life of a proposed call: explained, reviewed, run once, and confirmed if its worker was lost."""
+"""The life of a proposed call: reviewed, run once, and confirmed if its worker was lost."""
 
 from __future__ import annotations
 
-from typing import Unpack
-
 from gatepost.core.engine.action_lifecycle import Trigger, advance
+from gatepost.core.engine.asking import PREPARING, Asking
 from gatepost.core.engine.branch import Branch
 from gatepost.core.engine.run_state import RunState
 from gatepost.core.model import ids
-from gatepost.core.model.errors import Invalid
-from gatepost.core.model.events import EventFields, EventKind
+from gatepost.core.model.events import EventKind
 from gatepost.core.model.outcome import Ending, Outcome
-from gatepost.core.model.policy import Policy, Risk, amended, check_feasible, for_action
+from gatepost.core.model.policy import Risk, any_one_of, for_action
 from gatepost.core.model.request import OUTCOME_FORM, Request, RequestStatus, deciders
 from gatepost.core.model.serialization import Json, canonical, digest
 from gatepost.core.protocol.activities import (
-    EXPLAIN,
     NODE_TIMEOUT,
-    QUICK_TIMEOUT,
     STOPPED,
     ActionInput,
     ActionResult,
     ActivityTask,
-    ExplainInput,
-    ExplainResult,
     Failure,
 )
 from gatepost.core.protocol.journal import CallSettled
@@ -40,6 +34,7 @@ class ActionJobs:
 
     def __init__(self, run: RunState) -> None:
         self._run = run
+        self.asking = Asking(run, lambda job, error: self._settle(job, Trigger.FAIL, error=error))
 
     def propose(self, branch: Branch, propose: Propose, cause: str | None) -> None:
         """Start each call that has no outcome. One that is reopened keeps its parameters, as they were edited.
@@ -53,7 +48,7 @@ class ActionJobs:
             if self._run.stopping:
                 return
             if cause is None:
-                self._begin(job, explain=propose.explain)
+                self._begin(job, explain=propose.explain, first=True)
             elif index not in earlier:
                 self._run.jobs.put(job)
             elif earlier[index].reopened:
@@ -64,21 +59,19 @@ class ActionJobs:
 
     def revalidated(self, job: Job, call: Proposal) -> None:
         """The deployed code has given the policy of a call that a retry or a fork took over."""
-        job.call = call.model_copy(update={"id": _call(job).id})
+        job.call = call.model_copy(update={"id": job.proposal.id})
         if job.unknown:
             self._ask_outcome(job)
         else:
-            self._begin(job, explain=self._propose(job).explain)
+            self._begin(job, explain=self._run.proposed_with(job).explain)
 
     def task(self, job: Job, id: str) -> ActivityTask:
-        run, call, branch = self._run, _call(job), self._branch(job)
-        if job.phase is Phase.EXPLAINING:
-            propose = self._propose(job)
-            asked = ExplainInput(task="explain", prompt=propose.prompt, action=call.action, reason=propose.reason)
-            return ActivityTask(id, EXPLAIN, asked, False, QUICK_TIMEOUT, ONCE, f"Explain {call.action}")
+        run, call, branch = self._run, job.proposal, self._branch(job)
+        if job.phase in PREPARING:
+            return self.asking.task(job, id)
         if not job.needs_probe:
             advance(job, Trigger.START)
-            self._event(EventKind.ACTION_STARTED, job)
+            self._run.call_event(EventKind.ACTION_STARTED, job)
             self._note_doubt(job, unknown=True)
         act = ActionInput(
             task="act",
@@ -96,7 +89,8 @@ class ActionJobs:
             execution_id=run.execution_id,
             version=call.version,
             started_by=run.origin.sender.by if call.version else None,
-            proposed=self._propose(job).calls[job.index or 0].params if job.phase is Phase.PROPOSED else None,
+            grant=job.grant,
+            proposed=self._run.proposed_with(job).calls[job.index or 0].params if job.phase is Phase.PROPOSED else None,
         )
         summary = f"Approved by {job.by}" if job.by else "Needs no approval"
         timeout, retry = call.timeout or NODE_TIMEOUT, IDEMPOTENT if call.idempotent else ONCE
@@ -106,22 +100,15 @@ class ActionJobs:
         """The same for every attempt of one call."""
         return f"{self._run.key(self._branch(job))}-{job.index}"
 
-    def explained(self, job: Job, result: ExplainResult | Failure) -> None:
-        if isinstance(result, Failure):
-            self._event(EventKind.EXPLAIN_FAILED, job, text=result.message)
-        else:
-            job.explanation = result.text
-        self._review(job)
-
     def reviewed(self, job: Job, request: Request) -> None:
-        job.call = _call(job).model_copy(update={"params": request.params, "risk": request.risk})
-        job.request_id, job.by = request.id, deciders(request)
+        job.call = job.proposal.model_copy(update={"params": request.params, "risk": request.risk})
+        job.request_id, job.by, job.grant = request.id, deciders(request), request.grant
         job.comment = next((vote.comment for vote in reversed(request.votes) if vote.comment), None)
         if request.approved:
             # Whoever could approve it, escalation and edits included, is asked if it must be asked again.
             job.call = job.call.model_copy(update={"policy": request.policy, "also_among": request.also_among})
             job.approvals = len(request.votes)
-            self._queue(job, Trigger.APPROVE)
+            self._run.jobs.advance(job, Trigger.APPROVE)
         elif request.status is RequestStatus.REJECTED:
             job.comment = request.votes[-1].comment
             self._settle(job, Trigger.REJECT)
@@ -130,7 +117,7 @@ class ActionJobs:
             self._settle(job, Trigger.EXPIRE, error=f"Nobody approved {request.action} before the deadline.")
 
     def finished(self, job: Job, result: ActionResult | Failure) -> None:
-        call = _call(job)
+        call = job.proposal
         if isinstance(result, Failure):
             if result.how == "lost" and not call.idempotent:
                 self.lost(job, result.message, stopped=result.code == STOPPED)
@@ -149,7 +136,7 @@ class ActionJobs:
 
     def confirmed(self, job: Job, request: Request, answer: Json) -> None:
         """The question "did it happen?" is settled."""
-        call = _call(job)
+        call = job.proposal
         if answer is None:
             expired = request.status is RequestStatus.EXPIRED
             self._give_up(job, "nobody answered in time." if expired else "nobody could say.")
@@ -163,7 +150,7 @@ class ActionJobs:
 
     def lost(self, job: Job, why: str, *, stopped: bool = False) -> None:
         """Nobody knows how far the attempt got. Unless its worker `stopped` it, it may be going on."""
-        self._event(EventKind.ACTION_UNKNOWN, job, text=why)
+        self._run.call_event(EventKind.ACTION_UNKNOWN, job, text=why)
         if self._run.stopping:
             self._give_up(job, why)
         else:
@@ -173,7 +160,7 @@ class ActionJobs:
         """Give a call the outcome of an attempt that had been given up, in place of whatever it waits for."""
         self._run.requests.cancel_of(job.key, f"The earlier attempt of {outcome.action} came to its end after all.")
         self._run.jobs.withdraw(job)
-        job.call = _call(job).model_copy(update={"params": outcome.params})
+        job.call = job.proposal.model_copy(update={"params": outcome.params})
         job.request_id, job.by = outcome.request_id, outcome.by
         trigger = Trigger.REPORT if outcome.status is Ending.DONE else Trigger.FAIL
         self._settle(job, trigger, result=outcome.result, error=outcome.error)
@@ -183,7 +170,7 @@ class ActionJobs:
         if job.phase is Phase.UNKNOWN:
             self._ask_outcome(job)
         elif job.phase is Phase.IN_REVIEW:
-            self._review(job)
+            self.asking.begin(job, explain=False)
         elif job.phase is Phase.APPROVED and job.approvals:
             self._run.jobs.withdraw(job)
             self._withhold(job, "The run was reset.")
@@ -199,60 +186,31 @@ class ActionJobs:
             if job.call and job.phase is not Phase.RUNNING:
                 advance(job, Trigger.CANCEL)
 
-    def _begin(self, job: Job, *, explain: bool) -> None:
-        call = _call(job)
+    def _begin(self, job: Job, *, explain: bool, first: bool = False) -> None:
+        call = job.proposal
         if call.error:
             self._settle(job, Trigger.FAIL, error=call.error)
         elif call.denied:
-            self._event(EventKind.ACTION_DENIED, job, text=call.denied)
+            self._run.call_event(EventKind.ACTION_DENIED, job, text=call.denied)
             job.request_id, job.by, job.comment = None, None, call.denied
             self._settle(job, Trigger.FORBID)
         elif call.policy is None and self._run.graph != ids.APPROVAL:
-            self._queue(job, Trigger.SKIP_REVIEW)
-        elif explain and call.policy:
-            self._queue(job, Trigger.EXPLAIN)
+            job.grant = None
+            self._run.jobs.advance(job, Trigger.SKIP_REVIEW)
         else:
-            self._review(job)
-
-    def _queue(self, job: Job, trigger: Trigger) -> None:
-        advance(job, trigger)
-        self._run.jobs.put(job)
-
-    def _review(self, job: Job) -> None:
-        """Open a new request for the call. Whatever approval it held is gone."""
-        run, call, propose = self._run, _call(job), self._propose(job)
-        job.request_id, job.approvals, job.by, job.comment = None, 0, None, None
-        self._queue(job, Trigger.ASK)
-        try:
-            check_feasible(call.policy or Policy(), [run.origin.sender.by, *run.origin.earlier], call.also_among)
-        except Invalid as error:
-            self._settle(job, Trigger.FAIL, error=f"{call.action} was not run. {error}")
-            return
-        run.ask(
-            job,
-            waived=call.policy is None,
-            prompt=propose.prompt,
-            reason=propose.reason,
-            explanation=job.explanation or propose.reason,
-            action=call.action,
-            risk=call.risk,
-            params=call.params,
-            form=call.form,
-            policy=call.policy or Policy(),
-            also_among=call.also_among,
-        )
+            self.asking.begin(job, explain=explain, first=first)
 
     def _stalled(self, job: Job, reason: str | None) -> None:
         if self._run.stopping:
-            self._settle(job, Trigger.FAIL, unknown=_call(job).idempotent, error=reason)
+            self._settle(job, Trigger.FAIL, unknown=job.proposal.idempotent, error=reason)
             return
-        self._event(EventKind.ACTION_WITHHELD, job, code="stalled", text=reason)
+        self._run.call_event(EventKind.ACTION_WITHHELD, job, code="stalled", text=reason)
         self._not_run(job)
         advance(job, Trigger.STALL)
         self._run.jobs.stall(job, reason or "", self._branch(job).node)
 
     def _withhold(self, job: Job, why: str) -> None:
-        self._event(EventKind.ACTION_WITHHELD, job, text=why)
+        self._run.call_event(EventKind.ACTION_WITHHELD, job, text=why)
         self._not_run(job)
         advance(job, Trigger.WITHHOLD)
         if self._run.stopping:
@@ -262,8 +220,8 @@ class ActionJobs:
             self._begin(job, explain=False)
 
     def _ask_outcome(self, job: Job, *, stopped: bool = False) -> None:
-        call = _call(job)
-        self._queue(job, Trigger.DOUBT)
+        call = job.proposal
+        self._run.jobs.advance(job, Trigger.DOUBT)
         warning = MAY_BE_ALIVE if not stopped and self._run.upgrade(2) else ""
         reason = (
             f"Outcome unknown: {call.action} was started, and did not report back. {warning}"
@@ -276,22 +234,22 @@ class ActionJobs:
             explanation=reason,
             params={"action": call.action, "params": call.params},
             form=OUTCOME_FORM,
-            policy=amended(call.policy or call.fallback, quorum=None, editable=None),
-            also_among=call.also_among,
+            policy=any_one_of(call.policy or call.fallback),
+            also_among=[] if call.policy and call.policy.stages else call.also_among,
         )
 
     def _give_up(self, job: Job, why: str) -> None:
         """Fail a call that may have happened. A retry asks about it before anything else."""
-        self._settle(job, Trigger.FAIL, unknown=True, error=f"The outcome of {_call(job).action} is unknown: {why}")
+        self._settle(job, Trigger.FAIL, unknown=True, error=f"The outcome of {job.proposal.action} is unknown: {why}")
 
     def _not_run(self, job: Job) -> None:
         """This attempt ran nothing, but an earlier one of an idempotent call may have."""
-        if not _call(job).idempotent:
+        if not job.proposal.idempotent:
             self._note_doubt(job, unknown=False)
 
     def _note_doubt(self, job: Job, *, unknown: bool) -> None:
         """Record, for a fork, whether the call may have happened."""
-        run, call = self._run, _call(job)
+        run, call = self._run, job.proposal
         outcome = Outcome(id="", action=call.action, params=call.params, status=Ending.FAILED, unknown=unknown)
         move = CallSettled(move="settled", branch=job.branch, index=job.index or 0, outcome=outcome, reopened=True)
         run.journal.move(move)
@@ -307,7 +265,7 @@ class ActionJobs:
         unknown: bool = False,
         note: str | None = None,
     ) -> None:
-        run, call, unanswered = self._run, _call(job), unknown and job.in_doubt
+        run, call, unanswered = self._run, job.proposal, unknown and job.in_doubt
         advance(job, trigger)
         status = Ending(job.phase)
         outcome = Outcome(
@@ -323,26 +281,12 @@ class ActionJobs:
             error=error,
         )
         if status in (Ending.DONE, Ending.FAILED):
-            self._event(EventKind(f"action.{status}"), job, outcome=outcome, text=outcome.error or note)
+            self._run.call_event(EventKind(f"action.{status}"), job, outcome=outcome, text=outcome.error or note)
         run.jobs.drop(job)
         settled = CallSettled(
             move="settled", branch=job.branch, index=job.index or 0, outcome=outcome, unanswered=unanswered
         )
         run.make(settled, f"the result of action {call.action!r}")
 
-    def _event(self, kind: EventKind, job: Job, **fields: Unpack[EventFields]) -> None:
-        fields |= {"node": self._branch(job).node, "action": _call(job).action, "request_id": job.request_id}
-        self._run.journal.event(kind, **fields)
-
     def _branch(self, job: Job) -> Branch:
         return self._run.position.branches[job.branch]
-
-    def _propose(self, job: Job) -> Propose:
-        propose = self._branch(job).cursor.next
-        assert isinstance(propose, Propose)
-        return propose
-
-
-def _call(job: Job) -> Proposal:
-    assert job.call
-    return job.call

@@ -1,4 +1,4 @@
-"""The one table that says how a proposed call goes from phase to phase. `action_jobs.py` gives the triggers."""
+"""The one table that says how a proposed call goes from phase to phase. `action_jobs` and `asking` trigger it."""
 
 from enum import StrEnum
 
@@ -6,7 +6,9 @@ from gatepost.core.protocol.snapshot import Job, Phase
 
 
 class Trigger(StrEnum):
+    SEEK_GRANT = "seek a grant"
     EXPLAIN = "explain"
+    PREVIEW = "preview"
     ASK = "ask"
     SKIP_REVIEW = "needs no review"
     FORBID = "a rule forbids it"
@@ -27,7 +29,9 @@ class Trigger(StrEnum):
 
 _S, _T = Phase, Trigger
 TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
+    (_S.PROPOSED, _T.SEEK_GRANT): _S.SEEKING_GRANT,
     (_S.PROPOSED, _T.EXPLAIN): _S.EXPLAINING,
+    (_S.PROPOSED, _T.PREVIEW): _S.PREVIEWING,
     (_S.PROPOSED, _T.ASK): _S.IN_REVIEW,
     (_S.PROPOSED, _T.SKIP_REVIEW): _S.APPROVED,
     (_S.PROPOSED, _T.DOUBT): _S.UNKNOWN,  # a retry or a fork took it over
@@ -35,10 +39,20 @@ TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
     (_S.PROPOSED, _T.FAIL): _S.FAILED,
     (_S.PROPOSED, _T.REPORT): _S.DONE,
     (_S.PROPOSED, _T.CANCEL): _S.CANCELLED,
+    (_S.SEEKING_GRANT, _T.EXPLAIN): _S.EXPLAINING,
+    (_S.SEEKING_GRANT, _T.PREVIEW): _S.PREVIEWING,
+    (_S.SEEKING_GRANT, _T.ASK): _S.IN_REVIEW,
+    (_S.SEEKING_GRANT, _T.REPORT): _S.DONE,
+    (_S.SEEKING_GRANT, _T.CANCEL): _S.CANCELLED,
+    (_S.EXPLAINING, _T.PREVIEW): _S.PREVIEWING,
     (_S.EXPLAINING, _T.ASK): _S.IN_REVIEW,
     (_S.EXPLAINING, _T.REPORT): _S.DONE,
     (_S.EXPLAINING, _T.CANCEL): _S.CANCELLED,
-    (_S.IN_REVIEW, _T.ASK): _S.IN_REVIEW,  # again, after a reset
+    (_S.PREVIEWING, _T.ASK): _S.IN_REVIEW,
+    (_S.PREVIEWING, _T.REPORT): _S.DONE,
+    (_S.PREVIEWING, _T.CANCEL): _S.CANCELLED,
+    (_S.IN_REVIEW, _T.PREVIEW): _S.PREVIEWING,  # again, after a reset
+    (_S.IN_REVIEW, _T.ASK): _S.IN_REVIEW,  # the same
     (_S.IN_REVIEW, _T.APPROVE): _S.APPROVED,
     (_S.IN_REVIEW, _T.REJECT): _S.REJECTED,
     (_S.IN_REVIEW, _T.EXPIRE): _S.EXPIRED,

@@ -144,6 +144,7 @@ class Branch:
             return len(dump(self._as_finished())) + 1
         own = self.changed_bytes + 200 if self.parent else self.context.size
         asked = 3 * len(dump(cursor.next)) if isinstance(cursor.next, Ask | Propose) else 0
+        asked -= 2 * len(dump(cursor.next.preview)) if isinstance(cursor.next, Ask) and cursor.next.preview else 0
         held = sum(len(dump(each)) for each in [cursor.reply, *cursor.settled.values()] if each)
         return own + self.context.extra_size + asked + held
 

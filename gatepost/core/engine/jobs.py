@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from gatepost.core.engine.action_lifecycle import Trigger, advance
 from gatepost.core.engine.journal import Journal
 from gatepost.core.model.events import EventKind
 from gatepost.core.protocol.activities import ActivityTask
@@ -11,7 +12,7 @@ from gatepost.core.protocol.snapshot import Job, Phase
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
-_NEED_A_WORKER = (Phase.STEP, Phase.PROPOSED, Phase.EXPLAINING, Phase.APPROVED)
+_NEED_A_WORKER = (Phase.STEP, Phase.PROPOSED, Phase.SEEKING_GRANT, Phase.EXPLAINING, Phase.PREVIEWING, Phase.APPROVED)
 
 
 class JobQueue:
@@ -39,6 +40,11 @@ class JobQueue:
             self._stalled[job.key] = job
         if job.phase in _NEED_A_WORKER and job.retry_at is None:
             self.ready.append(job)
+
+    def advance(self, job: Job, trigger: Trigger) -> None:
+        """Move a call's job to its next phase."""
+        advance(job, trigger)
+        self.put(job)
 
     def drop(self, job: Job) -> None:
         self.by_key.pop(job.key, None)

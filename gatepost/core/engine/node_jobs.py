@@ -95,6 +95,10 @@ class NodeJobs:
             run.journal.event(
                 EventKind.NODE_FINISHED, node=node, step=run.position.step + 1, code=kind, text=said and clip(said, 80)
             )
+        if isinstance(ask := result.next, Ask) and ask.preview:
+            grown = len(dump(result.changes)) + 3 * len(dump(ask.model_copy(update={"preview": None})))
+            fitted = ask.model_copy(update={"preview": run.fitting(ask.preview, beside=grown)})
+            result = result.model_copy(update={"next": fitted})
         run.journal.move(ResultApplied(move="took", branch=job.branch, task=task.id))
         run.follow(run.position.apply_result(branch, result), f"the result of node {node!r}")
 
@@ -104,7 +108,8 @@ class NodeJobs:
         self._run.jobs.put(job)
         texts: Json = dict.fromkeys(("prompt", "reason", "explanation"), ask.reason)
         flags: Json = {"bars_starter": ask.bars_starter, "takes_text": ask.takes_text} if self._run.engine >= 2 else {}
-        self._run.ask(job, model=ask.model, params=ask.params, form=ask.form, policy=ask.policy, **texts, **flags)
+        shown: Json = {"params": ask.params, "form": ask.form, "policy": ask.policy, "preview": ask.preview}
+        self._run.ask(job, model=ask.model, **shown, **texts, **flags)
 
     def answered(self, job: Job, request: Request, decision: Decision | None, checked: CheckResult) -> None:
         self._run.jobs.drop(job)

@@ -16,10 +16,10 @@ from gatepost.core.model.receipt import (
     unknown_request,
     unnamed,
 )
-from gatepost.core.model.request import Request, sole_question
+from gatepost.core.model.request import Request, Vote, kind_of, sole_question
 from gatepost.core.model.serialization import dump
-from gatepost.core.model.signals import Decision, Signal
-from gatepost.core.protocol.activities import CheckResult
+from gatepost.core.model.signals import Decision, Sender, Signal
+from gatepost.core.protocol.activities import CheckResult, GrantUse
 from gatepost.core.protocol.requests import (
     SettledRequest,
     StoredRequests,
@@ -27,7 +27,10 @@ from gatepost.core.protocol.requests import (
 
 
 class OpenRequests:
-    """`settled` is called for each request that a decision or a deadline settles."""
+    """`settled` is called for each request that a decision or a deadline settles.
+
+    `preview_bytes` has the sizes of open calls' previews, by request. A question's is part of the run's position.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,9 @@ class OpenRequests:
     ) -> None:
         self._journal, self._receipts, self._settled = journal, receipts, settled
         self.reviews = {each.request.id: Review(**dict(each)) for each in stored.reviews}
+        self.preview_bytes: dict[str, int] = {}
+        for review in self.reviews.values():
+            self._weigh(review.request)
         self._closed = {closed.id: closed for closed in stored.closed}
 
     def stored(self) -> StoredRequests:
@@ -47,11 +53,17 @@ class OpenRequests:
     def listed(self) -> list[Request]:
         return [review.request for review in self.reviews.values()]
 
-    def open(self, review: Review, *, waived: bool = False) -> None:
+    def open(self, review: Review, *, waived: bool = False, use: GrantUse | None = None) -> None:
+        """A request that is `waived`, or that has the `use` of a grant, is approved at once."""
         self.reviews[review.request.id] = review
         self._record(review, [(EventKind.REQUEST_OPENED, review.request)])
-        if waived:
-            self._record(review, review.waive())
+        if use:
+            vote = Vote(by=use.by, decision="approve", time=use.time)
+            text = f"By the standing approval {use.grant}."
+            self._record(review, review.approve_at_once([vote]), use, groups=use.groups, revision=1, text=text)
+        elif waived:
+            self._record(review, review.approve_at_once([]))
+        if not review.request.status.open:
             self._settled(review, None, CheckResult())
 
     def cancel_all(self, why: str) -> None:
@@ -115,6 +127,7 @@ class OpenRequests:
         self._record(review, changes[:-1], decision, **fields)
         self._record(review, changes[-1:], decision, **fields | {"receipt": receipt, "text": said})
         self._journal.judged(self._journal.seq)
+        self._record(review, review.open_stage(request, self._journal.now))
         if not review.request.status.open:
             self._settled(review, decision, checked)
 
@@ -130,13 +143,21 @@ class OpenRequests:
         self._receipts.refuse(signal, refusal, about, **fields)
 
     def _record(
-        self, review: Review, changes: list[Change], sender: Decision | None = None, **fields: Unpack[EventFields]
+        self, review: Review, changes: list[Change], sender: Sender | None = None, **fields: Unpack[EventFields]
     ) -> None:
         for kind, request in changes:
             fields |= {"request_id": request.id, "node": request.node, "action": request.action}
             # The vote that starts a review follows at once, and shows the request.
             fields["request"] = None if kind is EventKind.REQUEST_REVIEW_STARTED else request
             self._journal.event(kind, sender, **fields)
+            if kind in (EventKind.REQUEST_OPENED, EventKind.REQUEST_EDITED):
+                self._weigh(request)
         if changes and not changes[-1][1].status.open:
             del self.reviews[review.request.id]
+            self.preview_bytes.pop(review.request.id, None)
             self._closed[review.request.id] = SettledRequest.of(review.request)
+
+    def _weigh(self, request: Request) -> None:
+        self.preview_bytes.pop(request.id, None)
+        if request.preview and kind_of(request).runs_action:
+            self.preview_bytes[request.id] = sum(len(dump(block)) for block in request.preview)

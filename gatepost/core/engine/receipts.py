@@ -8,7 +8,7 @@ from gatepost.core.model.errors import clip
 from gatepost.core.model.events import EventFields, EventKind
 from gatepost.core.model.receipt import Receipt, ReceiptFields, Refusal, receipt_for
 from gatepost.core.model.serialization import dump
-from gatepost.core.model.signals import Decision, Signal
+from gatepost.core.model.signals import Decision, ReassignSignal, Signal
 
 
 class Receipts:
@@ -47,7 +47,9 @@ class Receipts:
 
 
 def _attempt(decision: Decision) -> str:
-    parts = [decision.decision, decision.said, decision.data, decision.params, decision.comment]
+    moved = decision if isinstance(decision, ReassignSignal) else None
+    place = moved and f"{moved.instead_of or moved.by} to {moved.to}"
+    parts = [decision.decision, place, decision.said, decision.data, decision.params, decision.comment]
     return clip(
         " ".join(part if isinstance(part, str) else dump(part).decode() for part in parts if part is not None),
         300,

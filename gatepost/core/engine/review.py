@@ -6,10 +6,15 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Literal
 
+from gatepost.core.engine import eligibility, revision
+from gatepost.core.engine.comments import commented, keeping
+from gatepost.core.engine.reassignment import reassigned
+from gatepost.core.engine.revision import earliest, later_by
 from gatepost.core.model import identity
-from gatepost.core.model.errors import Invalid, format_errors
+from gatepost.core.model.errors import format_errors
 from gatepost.core.model.events import EventKind
-from gatepost.core.model.policy import APPROVALS, amended, check_feasible, tighten
+from gatepost.core.model.places import is_barred, stages_left, unmet_stage
+from gatepost.core.model.policy import after_escalation, widened
 from gatepost.core.model.receipt import Code, Refusal
 from gatepost.core.model.request import (
     TRANSITIONS,
@@ -18,17 +23,18 @@ from gatepost.core.model.request import (
     Trigger,
     Vote,
     has_voted,
-    is_own,
     is_reviewer,
     kind_of,
     may_not_approve,
+    stage_policy,
+    stage_start,
     takes_only_votes,
+    votes_in,
 )
-from gatepost.core.model.serialization import Json, canonical
-from gatepost.core.model.signals import Decision
+from gatepost.core.model.serialization import Json
+from gatepost.core.model.signals import CommentSignal, Decision, ReassignSignal
 from gatepost.core.protocol.activities import CheckResult
 from gatepost.core.protocol.requests import OpenRequest
-from gatepost.core.protocol.transitions import Proposal
 
 LEASE = timedelta(minutes=15)
 
@@ -38,23 +44,23 @@ Upgrade = Callable[[int], bool]
 Change = tuple[EventKind, Request]
 """An event's kind, and the request after it."""
 
+_SETTLING = {
+    "reject": (Trigger.REJECT, EventKind.REQUEST_REJECTED),
+    "answer": (Trigger.ANSWER, EventKind.REQUEST_ANSWERED),
+    "approve": (Trigger.APPROVE, EventKind.REQUEST_APPROVED),
+}
+
 
 class Review(OpenRequest):
     """The rules, on top of what a snapshot stores of an open request."""
 
     @classmethod
     def open(cls, request: Request, job: str, model: str | None = None) -> Review:
-        def after(delay: timedelta | None) -> datetime | None:
-            return request.opened_at + delay if delay else None
-
-        policy = request.policy
-        return cls(
-            request=request.model_copy(update={"deadline": after(policy.timeout)}),
-            job=job,
-            model=model,
-            remind_at=after(policy.remind_every),
-            escalate_at=after(policy.escalate_after),
-        )
+        if request.policy.stages:
+            request = request.model_copy(update={"final_deadline": later_by(request.policy.timeout, request.opened_at)})
+        review = cls(request=request, job=job, model=model)
+        review._start_clocks()
+        return review
 
     def due(self) -> tuple[datetime, str] | None:
         """The next moment at which something happens by itself, and what."""
@@ -76,7 +82,7 @@ class Review(OpenRequest):
             changes.append(self._release())
         if self.escalate_at and self.escalate_at <= now:
             changes.append(self._escalate())
-        if self.remind_at and self.remind_at <= now and (every := request.policy.remind_every):
+        if self.remind_at and self.remind_at <= now and (every := stage_policy(request).remind_every):
             self.remind_at += every * ((now - self.remind_at) // every + 1)
             changes.append(self._move(Trigger.REMIND, EventKind.REQUEST_REMINDED))
         return changes
@@ -84,42 +90,59 @@ class Review(OpenRequest):
     def cancel(self) -> list[Change]:
         return [self._move(Trigger.CANCEL, EventKind.REQUEST_CANCELLED)]
 
-    def waive(self) -> list[Change]:
-        """Approve what needs nobody."""
+    def approve_at_once(self, votes: list[Vote]) -> list[Change]:
+        """Approve what needs nobody, or only a vote that was cast ahead."""
         return [
             self._move(Trigger.START_REVIEW, EventKind.REQUEST_REVIEW_STARTED),
-            self._move(Trigger.APPROVE, EventKind.REQUEST_APPROVED),
+            self._move(Trigger.APPROVE, EventKind.REQUEST_APPROVED, votes=votes),
         ]
 
     def decide(self, decision: Decision, checked: CheckResult, now: datetime, upgrade: Upgrade) -> list[Change]:
-        """Apply a decision whole, or raise `Refusal` and change nothing."""
-        self._require_reviewer(self.request, decision)
+        """Apply a decision whole, or raise `Refusal` and change nothing. Then call `open_stage`."""
+        if isinstance(decision, CommentSignal):
+            self.request = commented(self.request, decision, now)
+            return [self._move(Trigger.COMMENT, EventKind.REQUEST_COMMENTED)]
+        if isinstance(decision, ReassignSignal):
+            return self._reassign(decision, now)
+        eligibility.require_reviewer(self.request, decision)
         if decision.decision == "claim":
             return [self._claim(decision, now)]
         if decision.decision == "release":
             if not identity.same(self.request.claimed_by, decision.by):
-                self._require_unclaimed(decision)
+                eligibility.require_unclaimed(self.request, decision)
                 raise Refusal(Code.INVALID, "The request is not claimed, so there is nothing to release.")
             return [self._release()]
         verdict = self._verdict(decision, checked)
-        if verdict != "reject":
-            self._require_not_own(self.request, decision)
-            self._require_unclaimed(decision)
-        if verdict == "approve" and may_not_approve(self.request, decision.by) and upgrade(2):
-            raise _own_run(decision, "approve it")
-        if decision.revision != self.request.revision and not (verdict == "reject" and upgrade(2)):
-            raise Refusal(
-                Code.STALE,
-                f"The decision is for revision {decision.revision}, but the request is at revision "
-                f"{self.request.revision}. Look at it again, and approve or reject the revision that you see.",
-            )
+        self._require_countable(decision, verdict, now, upgrade)
         if checked.errors:
             what = kind_of(self.request).content
             raise Refusal(Code.INVALID, f"The {what} is not valid: {format_errors(checked.errors)}", checked.errors)
-        edited = self._edited(decision, checked.edit, now) if checked.edit else None
-        if verdict == "approve" and edited is None and has_voted(self.request, decision.by):
+        if (edited := revision.edited(self.request, decision, checked, now)) is not None:
+            return self._edit(decision, edited, now)
+        if verdict == "approve" and has_voted(self.request, decision.by):
             raise Refusal(Code.ALREADY_VOTED, f"{decision.by} has approved already. It takes someone else.")
-        return self._vote(decision, verdict, checked.data, edited, now)
+        if verdict == "approve" and self.request.policy.stages:
+            eligibility.require_enough_left(self._with_approval(decision, now), f"A vote by {decision.by} now")
+        return [*self._start_review(), self._vote(decision, verdict, checked.data, now)]
+
+    def open_stage(self, before: Request, now: datetime) -> list[Change]:
+        """After a decision on the request as it was `before`: open the stage whose turn it has become, if any.
+
+        `now` is when this is recorded, and not when the decision came, so that the stage gets its full time.
+        """
+        request = self.request
+        met = len(votes_in(request)) >= (stage_policy(request).quorum or 1)
+        if not (request.policy.stages and request.status.open and (met or request.stage < before.stage)):
+            return []
+        self.request = request.model_copy(update={"stage": request.stage + met, "stage_opened_at": now})
+        self._start_clocks()
+        return [self._move(Trigger.OPEN_STAGE, EventKind.REQUEST_STAGE_OPENED, escalated=False)]
+
+    def _start_clocks(self) -> None:
+        request, policy, start = self.request, stage_policy(self.request), stage_start(self.request)
+        deadline = earliest(request.final_deadline, later_by(policy.timeout, start))
+        self.request = request.model_copy(update={"deadline": deadline})
+        self.remind_at, self.escalate_at = later_by(policy.remind_every, start), later_by(policy.escalate_after, start)
 
     def _verdict(self, decision: Decision, checked: CheckResult) -> Verdict:
         request = self.request
@@ -135,56 +158,74 @@ class Review(OpenRequest):
             raise Refusal(Code.INVALID, 'This request takes only "approve" or "reject", and the reply is neither.')
         return verdict or "answer"
 
-    def _vote(
-        self, decision: Decision, verdict: Verdict, data: Json, edited: Request | None, now: datetime
-    ) -> list[Change]:
-        changes = []
-        if self.request.status is RequestStatus.PENDING:
-            changes.append(self._move(Trigger.START_REVIEW, EventKind.REQUEST_REVIEW_STARTED))
-        if edited is not None:
-            self.request = edited.model_copy(update={"status": self.request.status})
-            changes.append(self._move(Trigger.EDIT, EventKind.REQUEST_EDITED))
-            if self.escalate_at and edited.policy.escalate_after:
-                self.escalate_at = edited.opened_at + edited.policy.escalate_after
+    def _require_countable(self, decision: Decision, verdict: Verdict, now: datetime, upgrade: Upgrade) -> None:
         request = self.request
-        vote = Vote(by=decision.by, decision=verdict, time=now, revision=request.revision, comment=decision.comment)
-        trigger, kind = {
-            "reject": (Trigger.REJECT, EventKind.REQUEST_REJECTED),
-            "answer": (Trigger.ANSWER, EventKind.REQUEST_ANSWERED),
-            "approve": (Trigger.APPROVE, EventKind.REQUEST_APPROVED),
-        }[verdict]
-        if verdict == "approve" and len(request.votes) + 1 < (request.policy.quorum or 1):
+        if verdict != "reject":
+            eligibility.require_not_own(request, decision)
+            eligibility.require_unclaimed(request, decision)
+        if verdict == "approve" and may_not_approve(request, decision.by) and upgrade(2):
+            raise eligibility.own_run(decision, "approve it")
+        if decision.revision != request.revision and not (verdict == "reject" and upgrade(2)):
+            raise Refusal(
+                Code.STALE,
+                f"The decision is for revision {decision.revision}, but the request is at revision "
+                f"{request.revision}. Look at it again, and approve or reject the revision that you see.",
+            )
+        if verdict != "reject" and request.stage_opened_at and now < request.stage_opened_at:
+            turn = eligibility.whose_turn(request)
+            raise Refusal(Code.NOT_ELIGIBLE, f"This came before its stage had opened, so send it anew. {turn}")
+
+    def _start_review(self) -> list[Change]:
+        pending = self.request.status is RequestStatus.PENDING
+        return [self._move(Trigger.START_REVIEW, EventKind.REQUEST_REVIEW_STARTED)] if pending else []
+
+    def _edit(self, decision: Decision, edited: Request, now: datetime) -> list[Change]:
+        """An edit is also the editor's vote, if the first stage can count it."""
+        assert decision.by
+        changes = self._start_review()
+        self.request = edited.model_copy(update={"status": self.request.status})
+        if self.escalate_at and (after := stage_policy(edited).escalate_after):
+            self.escalate_at = stage_start(edited) + after
+        reviews = is_reviewer(edited, decision.by, decision.groups) and not is_barred(edited, 1, decision.by)
+        if not edited.policy.stages or (reviews and unmet_stage(self._with_approval(decision, now)) is None):
+            return [
+                *changes,
+                self._move(Trigger.EDIT, EventKind.REQUEST_EDITED),
+                self._vote(decision, "approve", None, now),
+            ]
+        self.request = keeping(self.request, decision.by, decision.comment, now, edited.revision)
+        return [*changes, self._move(Trigger.EDIT, EventKind.REQUEST_EDITED, claimed_by=None, claimed_until=None)]
+
+    def _with_approval(self, decision: Decision, now: datetime) -> Request:
+        votes = [*self.request.votes, self._vote_of(decision, "approve", now)]
+        return self.request.model_copy(update={"votes": votes})
+
+    def _vote_of(self, decision: Decision, verdict: Verdict, now: datetime) -> Vote:
+        seen, stage = self.request.revision, self.request.stage
+        return Vote(by=decision.by, decision=verdict, time=now, revision=seen, comment=decision.comment, stage=stage)
+
+    def _vote(self, decision: Decision, verdict: Verdict, data: Json, now: datetime) -> Change:
+        request, vote = self.request, self._vote_of(decision, verdict, now)
+        trigger, kind = _SETTLING[verdict]
+        short = len(votes_in(request)) + 1 < (stage_policy(request).quorum or 1)
+        if verdict == "approve" and (short or len(stages_left(request)) > 1):
             trigger, kind = Trigger.VOTE, EventKind.REQUEST_VOTED
         elif kind_of(request).takes_answer:
             vote = vote.model_copy(update={"text": decision.said, "data": data})
-        votes = [*request.votes, vote]
         # A claimant who has voted is done, and must not keep the rest of the quorum out.
-        return [*changes, self._move(trigger, kind, votes=votes, claimed_by=None, claimed_until=None)]
+        return self._move(trigger, kind, votes=[*request.votes, vote], claimed_by=None, claimed_until=None)
 
-    def _edited(self, decision: Decision, edit: Proposal, now: datetime) -> Request | None:
-        """The request as the edit leaves it, or None if the edit changes nothing."""
-        request = self.request
-        changed = _changed(request.params, edit.params)
-        if not changed:
-            return None
-        allowed = request.policy.editable
-        if locked := [key for key in changed if allowed is not True and key not in (allowed or [])]:
-            errors = dict.fromkeys(locked, "the policy does not let reviewers edit this")
-            raise Refusal(Code.INVALID, f"The edit is not allowed: {format_errors(errors)}", errors)
-        edited = _revised(request, edit, now)
-        self._require_reviewer(edited, decision, "With this edit, ")
-        self._require_not_own(edited, decision)
-        try:
-            check_feasible(edited.policy, [request.started_by, *request.also_started_by], edited.also_among)
-        except Invalid as error:
-            raise Refusal(Code.INVALID, f"The edit is not allowed. {error}") from None
-        return edited
+    def _reassign(self, signal: ReassignSignal, now: datetime) -> list[Change]:
+        after = reassigned(self.request, signal, now)
+        released = [self._release()] if after.claimed_by != self.request.claimed_by else []
+        self.request = after.model_copy(update={"status": self.request.status})
+        return [*released, self._move(Trigger.REASSIGN, EventKind.REQUEST_REASSIGNED)]
 
     def _claim(self, decision: Decision, now: datetime) -> Change:
         if decision.by is None:
             raise Refusal(Code.NOT_ELIGIBLE, "A claim needs a `by`.")
-        self._require_not_own(self.request, decision)
-        self._require_unclaimed(decision)
+        eligibility.require_not_own(self.request, decision)
+        eligibility.require_unclaimed(self.request, decision)
         trigger = Trigger.START_REVIEW if self.request.status is RequestStatus.PENDING else None
         return self._move(
             trigger, EventKind.REQUEST_CLAIMED, claimed_by=decision.by, claimed_until=now + (decision.lease or LEASE)
@@ -195,14 +236,15 @@ class Review(OpenRequest):
         return self._move(trigger, EventKind.REQUEST_RELEASED, claimed_by=None, claimed_until=None)
 
     def _escalate(self) -> Change:
+        """A stage's own reviewers stay as they are, since an edit may bring that stage back. See `stage_policy`."""
         self.escalate_at = None
-        policy = self.request.policy
+        request, more = self.request, stage_policy(self.request).escalate_to
         return self._move(
             Trigger.ESCALATE,
             EventKind.REQUEST_ESCALATED,
             escalated=True,
-            policy=amended(policy, reviewers=policy.reviewers and _widened(policy.reviewers, policy.escalate_to)),
-            also_among=[_widened(entries, policy.escalate_to) for entries in self.request.also_among],
+            policy=after_escalation(request.policy),
+            also_among=[widened(entries, more if request.stage == 1 else None) for entries in request.also_among],
         )
 
     def _move(self, trigger: Trigger | None, kind: EventKind, **fields: object) -> Change:
@@ -212,62 +254,3 @@ class Review(OpenRequest):
                 fields |= {"claimed_by": None, "claimed_until": None}
         self.request = self.request.model_copy(update=fields)
         return kind, self.request
-
-    def _require_reviewer(self, request: Request, decision: Decision, prefix: str = "") -> None:
-        if is_reviewer(request, decision.by, decision.groups):
-            return
-        if decision.by is None:
-            raise Refusal(Code.NOT_ELIGIBLE, "This request needs to know who decides. Send a `by`.")
-        lists = " and also ".join(", ".join(each) for each in [request.policy.reviewers, *request.also_among] if each)
-        sent = f" The groups given were {str(list(decision.groups))[:300]}." if decision.groups else ""
-        raise Refusal(Code.NOT_ELIGIBLE, f"{prefix}{decision.by} is not among the reviewers: {lists[:500]}.{sent}")
-
-    def _require_not_own(self, request: Request, decision: Decision) -> None:
-        if is_own(request, decision.by):
-            raise _own_run(decision, "answer it" if request.bars_starter else "approve it")
-
-    def _require_unclaimed(self, decision: Decision) -> None:
-        holder, until = self.request.claimed_by, self.request.claimed_until
-        if holder and not identity.same(holder, decision.by):
-            raise Refusal(Code.CLAIMED, f"{holder} has claimed this request until {until:%Y-%m-%d %H:%M:%S} UTC.")
-
-
-def _own_run(decision: Decision, what: str) -> Refusal:
-    if decision.by is None:
-        return Refusal(Code.NOT_ELIGIBLE, f"Whoever started this run may not {what}. Send a `by`.")
-    return Refusal(Code.NOT_ELIGIBLE, f"{decision.by} started this run, so someone else must {what}.")
-
-
-def _revised(request: Request, edit: Proposal, now: datetime) -> Request:
-    new = edit.policy
-    if new and new.reviewers and new.escalate_after and request.opened_at + new.escalate_after <= now:
-        new = amended(new, reviewers=_widened(new.reviewers, new.escalate_to))
-    policy, also = tighten(request.policy, new)
-    # A shorter timeout counts from the edit: from the opening, it might be over before anyone could vote.
-    deadlines = [request.deadline, now + policy.timeout if policy.timeout else None]
-    return request.model_copy(
-        update={
-            "params": edit.params,
-            "revision": request.revision + 1,
-            "votes": [],
-            "risk": max(request.risk or edit.risk, edit.risk, key=APPROVALS.__getitem__),
-            "policy": policy,
-            "form": request.form if policy.editable else None,
-            "also_among": request.also_among + ([also] if also and also not in request.also_among else []),
-            "deadline": min(filter(None, deadlines), default=None),
-        }
-    )
-
-
-def _widened(entries: list[str], more: list[str] | None) -> list[str]:
-    return [*entries, *(entry for entry in more or [] if entry not in entries)]
-
-
-def _changed(before: Json, after: Json) -> list[str]:
-    if not (isinstance(before, dict) and isinstance(after, dict)):
-        return ["params"] if before != after else []
-    return [
-        key
-        for key in before | after
-        if (key in before) != (key in after) or canonical(before.get(key)) != canonical(after.get(key))
-    ]

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Unpack
 
 from gatepost.core.engine.branch import Branch
 from gatepost.core.engine.jobs import JobQueue
@@ -13,14 +14,19 @@ from gatepost.core.engine.open_requests import OpenRequests
 from gatepost.core.engine.position import Position
 from gatepost.core.engine.receipts import Receipts
 from gatepost.core.engine.review import Review
+from gatepost.core.model.events import EventFields, EventKind
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunStatus
-from gatepost.core.model.serialization import Json
+from gatepost.core.model.serialization import Json, dump
 from gatepost.core.model.signals import Decision, Sender
 from gatepost.core.protocol.activities import AttemptReport, CheckResult, Origin
 from gatepost.core.protocol.journal import InlineMove
 from gatepost.core.protocol.requests import StoredRequests
 from gatepost.core.protocol.snapshot import Job, Snapshot
+from gatepost.core.protocol.transitions import Preview, Propose
+
+PREVIEW_MARGIN = 20_000
+"""Room that a preview leaves in the context, for its request and the reply."""
 
 
 @dataclass(frozen=True)
@@ -105,10 +111,33 @@ class RunState(ABC):
     def key(self, branch: Branch) -> str:
         return f"{self.origin.token}-{branch.cursor.entry}"
 
-    def ask(self, job: Job, *, model: str | None = None, waived: bool = False, **shown: Json) -> None:
-        """Open a request, for which the job then waits."""
-        request = Request(
-            id=f"{self.run_id}~{self.info.random()}",
+    def proposed_with(self, job: Job) -> Propose:
+        """The step that a job's call is part of."""
+        propose = self.position.branches[job.branch].cursor.next
+        assert isinstance(propose, Propose)
+        return propose
+
+    def call_event(self, kind: EventKind, job: Job, **fields: Unpack[EventFields]) -> None:
+        node = self.position.branches[job.branch].node
+        self.journal.event(kind, **fields | {"node": node, "action": job.proposal.action, "request_id": job.request_id})
+
+    @property
+    def size(self) -> int:
+        """What counts toward the context's limit."""
+        return self.position.size + sum(self.requests.preview_bytes.values())
+
+    def fitting(self, preview: Preview, beside: int = 0) -> Preview:
+        """The preview, or a failed one if the context has no room for it and that many bytes `beside`."""
+        room, size = max(self.position.rules.context_bytes - self.size - beside - PREVIEW_MARGIN, 0), len(dump(preview))
+        if not preview.blocks or size <= room:
+            return preview
+        return Preview(error=f"The preview is {size:,} bytes, and the run's context has room for only {room:,}.")
+
+    def new_request(self, job: Job, *, id: str | None = None, preview: Preview | None = None, **shown: Json) -> Request:
+        if preview:
+            shown |= {"preview": list(preview.blocks), "preview_error": preview.error}
+        return Request(
+            id=id or self.request_id(),
             run_id=self.run_id,
             graph=self.graph,
             node=self.position.branches[job.branch].node or None,
@@ -117,7 +146,13 @@ class RunState(ABC):
             opened_at=self.journal.now,
             **shown,
         )
-        self.requests.open(Review.open(request, job.key, model), waived=waived)
+
+    def request_id(self) -> str:
+        return f"{self.run_id}~{self.info.random()}"
+
+    def ask(self, job: Job, *, model: str | None = None, **shown: Json) -> None:
+        """Open a question, for which the job then waits."""
+        self.requests.open(Review.open(self.new_request(job, **shown), job.key, model))
 
     def make(self, move: InlineMove, what: str = "a message") -> None:
         """Write a move down, make it, and start what follows from it."""

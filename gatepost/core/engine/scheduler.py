@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from gatepost.core.engine.action_jobs import ActionJobs
+from gatepost.core.engine.asking import PREPARING
 from gatepost.core.engine.attempt_reports import AttemptReports
 from gatepost.core.engine.branch import Branch
 from gatepost.core.engine.node_jobs import NodeJobs
@@ -31,7 +32,6 @@ from gatepost.core.protocol.activities import (
     BeginInput,
     BeginResult,
     CheckResult,
-    ExplainResult,
     Failure,
 )
 from gatepost.core.protocol.journal import (
@@ -39,7 +39,7 @@ from gatepost.core.protocol.journal import (
     Page,
     ResultApplied,
 )
-from gatepost.core.protocol.snapshot import Ended, Job, Snapshot, Phase
+from gatepost.core.protocol.snapshot import Ended, Job, Phase, Snapshot
 from gatepost.core.protocol.transitions import (
     Ask,
     Fork,
@@ -152,8 +152,8 @@ class Scheduler(RunState):
             self._probed(job, result)
         elif job.phase is Phase.STEP and isinstance(result, StepResult | Failure):
             self._nodes.finished(job, task, result)
-        elif job.phase is Phase.EXPLAINING and isinstance(result, ExplainResult | Failure):
-            self._actions.explained(job, result)
+        elif job.phase in PREPARING:
+            self._actions.asking.prepared(job, result)
         elif isinstance(result, ActionResult | Failure):
             self._actions.finished(job, result)
         self._end_if_idle()
@@ -200,6 +200,7 @@ class Scheduler(RunState):
         """The history was cut back to here. Its events up to `last_seq` happened all the same."""
         self.journal.seq = max(self.journal.seq, last_seq)
         self.journal.event(EventKind.RUN_RESET, text=note)
+        self.origin = self.origin.model_copy(update={"rewound": True})
         self.requests.cancel_all("The run was reset.")
         if self._end:
             return
@@ -227,7 +228,7 @@ class Scheduler(RunState):
             self._end_if_idle()
 
     def follow(self, woken: list[Branch], what: str) -> None:
-        size, limit = self.position.size, self.position.rules.context_bytes
+        size, limit = self.size, self.position.rules.context_bytes
         if size > limit:
             advice = "Keep less in the state, set keep_messages, or configure a payload store."
             error = f"With {what}, the run's context is {size:,} bytes, and the limit is {limit:,}. {advice}"

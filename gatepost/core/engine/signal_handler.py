@@ -5,7 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
 
 from gatepost.core.engine.review import Review
 from gatepost.core.engine.run_state import RunState
@@ -42,10 +41,6 @@ class IncomingSignal:
     index: int
     seen: datetime
 
-    @cached_property
-    def signal(self) -> Signal:
-        return read_signal(self.name, self.args)
-
 
 @dataclass(frozen=True)
 class PendingCheck:
@@ -60,10 +55,11 @@ class PendingCheck:
 class SignalHandler:
     def __init__(self, run: RunState) -> None:
         self._run = run
+        self._last_read: tuple[IncomingSignal, Signal] | None = None
 
     def needs_check(self, incoming: IncomingSignal) -> bool:
         """Whether `receive` would return a check, and so write nothing yet."""
-        run, signal = self._run, incoming.signal
+        run, signal = self._run, self._read(incoming)
         return isinstance(signal, Decision) and not run.receipts.get(signal.id) and bool(run.requests.target_of(signal))
 
     def receive(self, incoming: IncomingSignal) -> PendingCheck | None:
@@ -78,7 +74,7 @@ class SignalHandler:
         elif (report := read_report(incoming)) and run.upgrade(2):
             run.take_report(report)
             run.journal.judged(0)
-        elif self._is_resend(signal := incoming.signal):
+        elif self._is_resend(signal := self._read(incoming)):
             pass
         elif isinstance(signal, MalformedSignal):
             run.requests.refuse(signal, Refusal(Code.INVALID, signal.reason, signal.errors))
@@ -101,7 +97,15 @@ class SignalHandler:
         if grows and review.request.status.open and (full := self._no_room(2 * len(dump(decision)))):
             run.requests.refuse(decision, full, review.request.id)
         else:
+            if result.preview:
+                replaced = run.requests.preview_bytes.get(review.request.id, 0)
+                result = result.model_copy(update={"preview": run.fitting(result.preview, beside=-replaced)})
             run.requests.decide(review, decision, result, received, run.upgrade)
+
+    def _read(self, incoming: IncomingSignal) -> Signal:
+        if self._last_read is None or self._last_read[0] is not incoming:
+            self._last_read = incoming, read_signal(incoming.name, incoming.args, self._run.upgrade)
+        return self._last_read[1]
 
     def _is_resend(self, signal: Signal) -> bool:
         """Deal with a signal whose id has been seen, and say whether it was one."""
@@ -122,9 +126,12 @@ class SignalHandler:
         unsure = decision.request_id is None or (due is not None and due[0] <= incoming.seen)
         # A claim or an edit may start a clock, by which the signals queued behind it are judged.
         unsure = unsure or decision.decision == "claim" or decision.params is not None
+        # Nor can anything else tell if it came before a stage that has only just opened.
+        opened = review.request.stage_opened_at
+        unsure = unsure or (opened is not None and incoming.seen <= opened)
         check = CheckInput(
             task="check",
-            decision=decision,
+            decision=decision if type(decision) is Decision else None,
             request=review.request,
             model=review.model,
             signal=incoming.index if unsure else None,
@@ -162,7 +169,7 @@ class SignalHandler:
 
     def _no_room(self, size: int) -> Refusal | None:
         position = self._run.position
-        if position.size + size + 200 <= position.rules.context_bytes:
+        if self._run.size + size + 200 <= position.rules.context_bytes:
             return None
         return Refusal(Code.INVALID, f"This would take the run's context past {position.rules.context_bytes:,} bytes.")
 

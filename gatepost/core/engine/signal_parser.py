@@ -1,6 +1,6 @@
 """Reads a signal's payload. A refusal is in the trail and in its receipt's digest, so its wording is fixed here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -8,7 +8,15 @@ from pydantic_core import ErrorDetails
 from gatepost.core.model import limits
 from gatepost.core.model.errors import Invalid, clip, format_errors
 from gatepost.core.model.serialization import Json, check_size, parse_payload
-from gatepost.core.model.signals import MESSAGE, RESUME, Decision, MalformedSignal, MessageSignal, Signal
+from gatepost.core.model.signals import (
+    MESSAGE,
+    RESUME,
+    Decision,
+    MalformedSignal,
+    MessageSignal,
+    Signal,
+    model_of_resume,
+)
 
 _MODELS: dict[str, type[Decision | MessageSignal]] = {RESUME: Decision, MESSAGE: MessageSignal}
 
@@ -35,15 +43,21 @@ _CHOICES = {
 _PARAMS_PATHS = {"dict_type": "params.dict[str,any]", "string_type": "params.str"}
 
 
-def read_signal(name: str, args: Sequence[bytes]) -> Signal:
-    """Never raises: what cannot be read is a `MalformedSignal`, and keeps its id and sender if they can be."""
+def read_signal(name: str, args: Sequence[bytes], upgrade: Callable[[int], bool] = lambda engine: True) -> Signal:
+    """Never raises: what cannot be read is a `MalformedSignal`, and keeps its id and sender if they can be.
+
+    `upgrade` is `RunState.upgrade`. It is asked about a signal that an earlier engine would have refused.
+    """
     try:
         fields = _fields(name, args)
     except Invalid as error:
         return MalformedSignal(reason=str(error))
+    model = _MODELS[name]
+    if model is Decision and (later := model_of_resume(fields)) is not Decision and upgrade(2):
+        model = later
     try:
         # Other languages send null for a field that is not set.
-        return _MODELS[name].model_validate({key: value for key, value in fields.items() if value is not None})
+        return model.model_validate({key: value for key, value in fields.items() if value is not None})
     except ValidationError as error:
         errors = dict(map(word_error, error.errors(include_url=False)[:20]))
         reason = f"The {name} signal is not valid: {format_errors(errors)}"

@@ -54,7 +54,7 @@ class CallRules(Protocol):
 
 @dataclass(eq=False)
 class ActionDefinition:
-    """The engine's side of an action. `policy_fn` and `check_fn` are set by the action's decorators."""
+    """The engine's side of an action. Its decorators set `policy_fn`, `check_fn` and `preview_fn`."""
 
     name: str
     fn: Callable[..., Any]
@@ -65,6 +65,7 @@ class ActionDefinition:
     fixed_policy: Policy | None
     policy_fn: Callable[..., Any] | None = None
     check_fn: Callable[..., Any] | None = None
+    preview_fn: Callable[..., Any] | None = None
     rules: CallRules | None = None
 
 
@@ -104,12 +105,7 @@ class Action(Generic[P, R]):
         Fields that it leaves unset come from the action's `policy=`, and then from the app's.
         """
         self._refuse_second("policy", self._definition.policy_fn)
-        known = self._definition.parameters.names
-        wanted = [p for p in inspect.signature(fn).parameters.values() if p.kind is not p.VAR_KEYWORD]
-        for unknown in (p.name for p in wanted if p.name not in known):
-            raise GraphError(
-                f"The policy of {self.name} takes {unknown!r}, which the action does not. {suggest(unknown, known)}"
-            )
+        self._refuse_unknown_names("policy", fn)
         self._definition.policy_fn = fn
         return fn
 
@@ -126,6 +122,25 @@ class Action(Generic[P, R]):
             )
         self._definition.check_fn = fn
         return fn
+
+    def preview(self, fn: F) -> F:
+        """Decorate a function that takes parameters by name and returns blocks from `gatepost.preview`.
+
+        It runs before a request opens, and again after an edit. If it fails, the request says so.
+        """
+        if self._definition.preview_fn is not None:
+            raise GraphError(f"Action {self.name} has a @{self.name}.preview already. Return all blocks from one.")
+        self._refuse_unknown_names("preview", fn)
+        self._definition.preview_fn = fn
+        return fn
+
+    def _refuse_unknown_names(self, kind: str, fn: Callable[..., Any]) -> None:
+        known = self._definition.parameters.names
+        wanted = [p for p in inspect.signature(fn).parameters.values() if p.kind is not p.VAR_KEYWORD]
+        for unknown in (p.name for p in wanted if p.name not in known):
+            raise GraphError(
+                f"The {kind} of {self.name} takes {unknown!r}, which the action does not. {suggest(unknown, known)}"
+            )
 
     def _refuse_second(self, kind: str, first: object) -> None:
         if self._definition.rules:

@@ -14,7 +14,8 @@ from gatepost.core.graph.invoke import takes
 from gatepost.core.model import ids
 from gatepost.core.model.errors import GraphError, Invalid, suggest
 from gatepost.core.model.events import Event
-from gatepost.core.model.policy import Policy, check_feasible, for_action
+from gatepost.core.model.feasibility import check_feasible
+from gatepost.core.model.policy import Policy, editable_names, for_action
 
 Explain = Callable[[str, str, str], str | Awaitable[str]]
 Listener = Callable[[Event], Awaitable[None] | None]
@@ -59,6 +60,8 @@ class App:
     ) -> None:
         if policy is not None and not isinstance(policy, Policy):
             raise GraphError(f"policy= takes a Policy, not {policy!r}.")
+        if policy and policy.standing:
+            raise GraphError("The app's policy cannot have standing. Set it in the policy= of each action that may.")
         if not isinstance(listeners, Sequence) or not all(takes(each, 1) for each in listeners):
             raise GraphError("listeners= takes a list of functions, each of one argument: the Event.")
         if explain is not None and not takes(explain, 3):
@@ -101,7 +104,7 @@ def callable_actions(actions: Sequence[Action[..., Any]], app_policy: Policy | N
 def _check_action(action: ActionDefinition, app_policy: Policy | None) -> None:
     check_name(action.name, "action")
     own, known = action.fixed_policy, action.parameters.schema.get("properties", {})
-    for name in own.editable if own and isinstance(own.editable, list) else []:
+    for name in editable_names(own) if own else []:
         if name not in known:
             raise GraphError(f"Action {action.name} has no parameter {name!r} to edit. {suggest(name, known)}")
     if action.policy_fn is None and (policy := for_action(action.risk, own, app_policy)):

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -21,6 +21,13 @@ async def invoke(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> 
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         raise RuntimeError("something that it awaited was cancelled") from error
+
+
+async def invoke_by_name(fn: Callable[..., Any], values: Mapping[str, object]) -> Any:
+    """Call it with those of the values that it names, or all if it takes `**`."""
+    wanted = inspect.signature(fn).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
+    return await invoke(fn, **{name: values[name] for name in values if takes_all or name in wanted})
 
 
 def takes(fn: Callable[..., object], count: int) -> bool:

@@ -10,6 +10,7 @@ from gatepost.core.graph.action import Call
 from gatepost.core.model.errors import Invalid
 from gatepost.core.model.message import Message
 from gatepost.core.model.policy import Policy
+from gatepost.core.model.preview import Block
 
 Messages = Sequence[Message | str]
 StateChanges = Mapping[str, object] | None
@@ -27,6 +28,7 @@ class Returned:
     params: object = None
     policy: Policy | None = None
     calls: tuple[Call, ...] = ()
+    preview: object = None
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,16 @@ class Result:
         expects: object = None,
         params: object = None,
         policy: Policy | None = None,
+        preview: Sequence[Block] = (),
         messages: Messages = (),
         state: StateChanges = None,
     ) -> Result:
         """Ask a person, and run this node again with `ctx.reply`.
 
         `expects` is the answer's type: a pydantic model, or such a type as `bool` or `list[str]`.
-        `params` are shown with the question, and prefill its form.
+        `params` are shown with the question, and prefill its form. `preview` has blocks from `gatepost.preview`.
         """
-        return cls(Returned("interrupted", reason, messages, state, expects, params, policy))
+        return cls(Returned("interrupted", reason, messages, state, expects, params, policy, preview=preview))
 
     @classmethod
     def listen(cls, text: str | None = None, *, messages: Messages = (), state: StateChanges = None) -> Result:

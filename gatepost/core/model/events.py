@@ -42,8 +42,17 @@ class EventKind(StrEnum):
     REQUEST_CLAIMED = "request.claimed", "A reviewer claimed a request, or renewed the claim."
     REQUEST_RELEASED = "request.released", "A claim was given up, or its lease ended."
     REQUEST_EDITED = "request.edited", "A reviewer changed the parameters."
-    REQUEST_VOTED = "request.voted", "An approval, short of the quorum."
-    REQUEST_APPROVED = "request.approved", "The approval that made the quorum."
+    REQUEST_VOTED = "request.voted", "An approval that did not settle the request."
+    REQUEST_STAGE_OPENED = (
+        "request.stage_opened",
+        "The turn went to the next stage, or after an edit back to the first.",
+    )
+    REQUEST_COMMENTED = "request.commented", "A comment, which decides nothing."
+    REQUEST_REASSIGNED = "request.reassigned", "A reviewer's place went to another person."
+    REQUEST_APPROVED = (
+        "request.approved",
+        "The last approval that was needed. `request.grant` says if it was a standing one.",
+    )
     REQUEST_REJECTED = "request.rejected", "A rejection."
     REQUEST_ANSWERED = "request.answered", "A reply to a question that is neither approval nor rejection."
     REQUEST_REMINDED = "request.reminded", "A reminder fell due."

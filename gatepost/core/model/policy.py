@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, field_validator, model_validator
 
 from gatepost.core.model import identity, limits
 from gatepost.core.model.durations import Duration
 from gatepost.core.model.errors import Invalid, brief, field_errors, format_errors, suggest
 from gatepost.core.model.identity import Name
-from gatepost.core.model.serialization import Record
+from gatepost.core.model.serialization import Record, Since
 
 
 class Risk(StrEnum):
@@ -35,12 +34,17 @@ APPROVALS = {Risk.LOW: 0, Risk.MEDIUM: 1, Risk.HIGH: 2}
 
 Reviewers = Annotated[list[Name], Field(min_length=1, max_length=limits.GROUPS)]
 
+# The first release refuses a policy with a field that it does not know, even a null one.
+_ONLY_IF_SET = Field(exclude_if=lambda value: value is None)
+
 
 class Policy(Record):
     """The rules of one review. A field left unset comes from the app's policy.
 
     `reviewers` and `escalate_to` hold names and `group:<name>` entries; with no `reviewers`, anyone may decide.
-    `editable` is True, or the parameters that a reviewer may change.
+    `editable` is True, or the parameters that a reviewer may change. `stages` are decided in order, each by a policy
+    of its own. `reassign` is True if reviewers may hand over their places, or also names who may move anyone's.
+    `standing` is the longest lease of a standing approval.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -53,6 +57,9 @@ class Policy(Record):
     escalate_to: Reviewers | None = None
     editable: StrictBool | list[str] | None = None
     self_approval: StrictBool | None = None
+    stages: Annotated[list[Policy] | None, Since(2), _ONLY_IF_SET] = None
+    reassign: Annotated[StrictBool | Reviewers | None, Since(2), _ONLY_IF_SET] = None
+    standing: Annotated[Duration | None, Since(2), _ONLY_IF_SET] = None
 
     if not TYPE_CHECKING:
 
@@ -65,12 +72,27 @@ class Policy(Record):
         # Keeps pydantic from calling this constructor for each policy that it reads back.
         __init__.__pydantic_base_init__ = True
 
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _few(cls, stages: object) -> object:
+        if isinstance(stages, list | tuple) and not 0 < len(stages) <= limits.STAGES:
+            raise ValueError(f"there must be 1 to {limits.STAGES}, not {len(stages)}")
+        return stages
+
     @model_validator(mode="after")
     def _sane(self) -> Self:
         if self.remind_every and self.remind_every < timedelta(seconds=1):
             raise ValueError("remind_every must be at least a second")
-        if any(identity.group_of(entry) == "" for entry in [*(self.reviewers or []), *(self.escalate_to or [])]):
+        entries = [*(self.reviewers or []), *(self.escalate_to or []), *movers(self)]
+        if any(identity.group_of(entry) == "" for entry in entries):
             raise ValueError("'group:' needs the group's name after it")
+        if self.stages and (self.reviewers or self.quorum):
+            raise ValueError("with stages, reviewers and quorum go in each stage")
+        for number, stage in enumerate(self.stages or [], 1):
+            if stage.stages:
+                raise ValueError(f"stage {number} has stages of its own, and stages do not nest")
+            if stage.standing:
+                raise ValueError(f"stage {number} has standing, which only the whole policy can have")
         return self
 
 
@@ -80,18 +102,22 @@ _TAKES = {
     "quorum": "a whole number from 1 to 100",
     "editable": "True, False or a list of parameter names",
     "self_approval": "True or False",
+    "reassign": f"True, False or a list of 1 to {limits.GROUPS} names or groups",
 }
+_PASSED_TO_STAGES = ("remind_every", "escalate_after", "escalate_to", "editable", "self_approval", "reassign")
 
 
 def _problems(error: ValidationError, given: dict[str, object]) -> str:
     """What is wrong with the constructor's arguments. pydantic's own words are about its types, not about a policy."""
     found = []
     for path, text in field_errors(error).items():
-        name = path.partition(".")[0]
+        name, *inside = path.split(".")
         if name in given and name not in Policy.model_fields:
             found.append(f"it has no field {name!r}. {suggest(name, Policy.model_fields)}")
         elif name in _TAKES:
             found.append(f"{name} must be {_TAKES[name]}, not {brief(given[name])}.")
+        elif name == "stages" and inside:
+            found.append(f"in stage {int(inside[0]) + 1}, {format_errors({'.'.join(inside[1:]): text})}.")
         else:
             found.append(format_errors({path: text}))
     return " ".join(dict.fromkeys(found))
@@ -102,7 +128,12 @@ def amended(policy: Policy, **changes: object) -> Policy:
 
 
 def inherit(own: Policy | None, app: Policy | None) -> Policy:
+    """Stages say who decides and how many, so they never mix with the other policy's reviewers or quorum."""
     given = {key: value for key, value in own or () if value is not None}
+    if "stages" in given:
+        given |= {"reviewers": None, "quorum": None}
+    elif given.keys() & {"reviewers", "quorum"}:
+        given["stages"] = None
     return amended(app or Policy(), **given)
 
 
@@ -110,66 +141,64 @@ def for_action(risk: Risk, own: Policy | None, app: Policy | None) -> Policy | N
     """The policy of an action's review, with its quorum filled in; None if it needs no review."""
     if risk is Risk.LOW and own is None:
         return None
-    policy = inherit(own, app)
-    return amended(policy, quorum=max(policy.quorum or 1, APPROVALS[risk]))
+    return at_least(inherit(own, app), max(APPROVALS[risk], 1))
 
 
-def check_feasible(policy: Policy, starters: Iterable[str | None] = (), also: Iterable[list[str]] = ()) -> None:
-    """Refuse a policy that no review could satisfy. `starters` are barred unless the policy allows them."""
-    if policy.escalate_to and not policy.escalate_after:
-        raise Invalid("The policy has escalate_to but no escalate_after. Say when to escalate.")
-    named = [
-        {identity.fold(entry) for entry in entries}
-        for entries in [policy.reviewers or [], *also]
-        if entries and not any(map(identity.group_of, entries))
+def at_least(policy: Policy, approvals: int) -> Policy:
+    """The policy, needing that many approvals or more. What its stages lack together, the last one makes up."""
+    if not policy.stages:
+        return amended(policy, quorum=max(policy.quorum or 1, approvals))
+    *earlier, last = policy.stages
+    lacking = approvals - approvals_needed(policy)
+    return amended(policy, stages=[*earlier, at_least(last, (last.quorum or 1) + lacking)]) if lacking > 0 else policy
+
+
+def approvals_needed(policy: Policy) -> int:
+    """In all its stages together. It is 0 for a question that counts none, and for what needs no review."""
+    return sum(stage.quorum or 1 for stage in policy.stages) if policy.stages else policy.quorum or 0
+
+
+def stage_of(policy: Policy, number: int) -> Policy:
+    """The rules of one stage, counted from 1, with what it takes from the whole. With no stages, it is the policy."""
+    if not policy.stages:
+        return policy
+    own = policy.stages[number - 1]
+    passed = {name: getattr(policy, name) for name in _PASSED_TO_STAGES if getattr(own, name) is None}
+    return amended(own, quorum=own.quorum or 1, **passed)
+
+
+def stages_of(policy: Policy) -> list[Policy]:
+    return [stage_of(policy, number) for number in stage_numbers(policy)]
+
+
+def stage_numbers(policy: Policy) -> range:
+    return range(1, len(policy.stages or [policy]) + 1)
+
+
+def any_one_of(policy: Policy) -> Policy:
+    """The policy of a question that one answer settles, from a reviewer of any stage."""
+    if not policy.stages:
+        return amended(policy, quorum=None, editable=None, standing=None)
+    lists = [stage.reviewers or [] for stage in policy.stages]
+    everyone = list(dict.fromkeys(entry for entries in lists for entry in entries))[: limits.GROUPS]
+    return any_one_of(amended(policy, stages=None, reviewers=everyone if all(lists) else None))
+
+
+def movers(policy: Policy) -> list[str]:
+    """Those who may move another reviewer's place."""
+    return policy.reassign if isinstance(policy.reassign, list) else []
+
+
+def editable_names(policy: Policy) -> list[str]:
+    """The parameters that it, or one of its stages, names as editable."""
+    return [
+        name for each in [policy, *(policy.stages or [])] if isinstance(each.editable, list) for name in each.editable
     ]
-    in_time = policy.escalate_after and not (policy.timeout and policy.timeout <= policy.escalate_after)
-    later = (policy.escalate_to or []) if in_time else []
-    if not named or any(map(identity.group_of, later)):
-        return
-    people = set.intersection(*named) | {identity.fold(entry) for entry in later}
-    barred = {} if policy.self_approval else {identity.fold(each): each for each in starters if each}
-    if len(people - barred.keys()) < (policy.quorum or 1):
-        why = "".join(f", and {starter} started the run" for folded, starter in barred.items() if folded in people)
-        raise Invalid(
-            f"The policy cannot be met: it needs {policy.quorum or 1} approval(s), but its reviewers are only "
-            f"{', '.join(sorted(people)) or 'nobody'}{why}. Name more reviewers or a group."
-        )
 
 
-def tighten(old: Policy, new: Policy | None) -> tuple[Policy, list[str] | None]:
-    """The stricter of two policies, field by field.
-
-    When neither list of reviewers holds the other, a voter must be on both: the old one is returned too.
-    """
-    if new is None:
-        return old, None
-    before, after = ({identity.fold(entry) for entry in each.reviewers or []} for each in (old, new))
-    keep_old = not after or bool(before and before <= after)
-    policy = amended(
-        old,
-        reviewers=old.reviewers if keep_old else new.reviewers,
-        quorum=max(old.quorum or 1, new.quorum or 1),
-        timeout=min(filter(None, [old.timeout, new.timeout]), default=None),
-        editable=_both_editable(old.editable, new.editable),
-        self_approval=old.self_approval and new.self_approval,
-        **_both_escalate(old, new),
-    )
-    return policy, None if keep_old or after <= before else old.reviewers
+def widened(entries: list[str], more: list[str] | None) -> list[str]:
+    return [*entries, *(entry for entry in more or [] if entry not in entries)]
 
 
-def _both_escalate(old: Policy, new: Policy) -> dict[str, object]:
-    """Escalation may bring in only those whom the new policy would let in too, and no sooner."""
-    if not (old.escalate_to and new.reviewers):
-        return {}
-    admitted = {identity.fold(entry) for entry in [*new.reviewers, *(new.escalate_to or [])]}
-    return {
-        "escalate_to": [entry for entry in old.escalate_to if identity.fold(entry) in admitted] or None,
-        "escalate_after": max(filter(None, [old.escalate_after, new.escalate_after]), default=None),
-    }
-
-
-def _both_editable(old: bool | list[str] | None, new: bool | list[str] | None) -> bool | list[str] | None:
-    if isinstance(old, list) and isinstance(new, list):
-        return [name for name in old if name in new]
-    return old if new is True or not old else new
+def after_escalation(policy: Policy) -> Policy:
+    return amended(policy, reviewers=policy.reviewers and widened(policy.reviewers, policy.escalate_to))

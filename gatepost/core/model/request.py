@@ -10,7 +10,8 @@ from pydantic import Field, computed_field, model_validator
 
 from gatepost.core.model import identity
 from gatepost.core.model.errors import GatepostError
-from gatepost.core.model.policy import Policy, Risk
+from gatepost.core.model.policy import Policy, Risk, after_escalation, approvals_needed, stage_of
+from gatepost.core.model.preview import Block
 from gatepost.core.model.request_kind import APPROVAL, QUESTION, RequestKind
 from gatepost.core.model.serialization import Json, Record, Since
 
@@ -38,6 +39,9 @@ class Trigger(StrEnum):
     APPROVE = "approve"
     REJECT = "reject"
     ANSWER = "answer"
+    OPEN_STAGE = "open_stage"
+    COMMENT = "comment"
+    REASSIGN = "reassign"
     REMIND = "remind"
     ESCALATE = "escalate"
     EXPIRE = "expire"
@@ -48,6 +52,8 @@ _S, _T = RequestStatus, Trigger
 TRANSITIONS: dict[tuple[RequestStatus | None, Trigger], RequestStatus] = {
     (None, _T.SUBMIT): _S.PENDING,
     (_S.PENDING, _T.START_REVIEW): _S.UNDER_REVIEW,
+    (_S.PENDING, _T.COMMENT): _S.PENDING,
+    (_S.PENDING, _T.REASSIGN): _S.PENDING,
     (_S.PENDING, _T.REMIND): _S.PENDING,
     (_S.PENDING, _T.ESCALATE): _S.PENDING,
     (_S.PENDING, _T.EXPIRE): _S.EXPIRED,
@@ -58,6 +64,9 @@ TRANSITIONS: dict[tuple[RequestStatus | None, Trigger], RequestStatus] = {
     (_S.UNDER_REVIEW, _T.APPROVE): _S.APPROVED,
     (_S.UNDER_REVIEW, _T.REJECT): _S.REJECTED,
     (_S.UNDER_REVIEW, _T.ANSWER): _S.ANSWERED,
+    (_S.UNDER_REVIEW, _T.OPEN_STAGE): _S.UNDER_REVIEW,
+    (_S.UNDER_REVIEW, _T.COMMENT): _S.UNDER_REVIEW,
+    (_S.UNDER_REVIEW, _T.REASSIGN): _S.UNDER_REVIEW,
     (_S.UNDER_REVIEW, _T.REMIND): _S.UNDER_REVIEW,
     (_S.UNDER_REVIEW, _T.ESCALATE): _S.UNDER_REVIEW,
     (_S.UNDER_REVIEW, _T.EXPIRE): _S.EXPIRED,
@@ -79,6 +88,27 @@ class Vote(Record):
     comment: str | None = None
     text: str | None = None
     data: Json = None
+    stage: Annotated[int, Since(2)] = 1
+
+
+class Comment(Record):
+    """Words that decide nothing, on the `revision` that was current."""
+
+    by: str
+    text: str
+    time: datetime
+    revision: int = 1
+
+
+class Reassignment(Record):
+    """`by` gave the place of `instead_of` in a stage `to` another. `entries` had made the giver a reviewer there."""
+
+    by: str
+    instead_of: str
+    to: str
+    time: datetime
+    stage: int = 1
+    entries: list[str] = []
 
 
 Flag = Annotated[bool, Since(1), Field(exclude_if=operator.not_)]
@@ -91,6 +121,10 @@ class Request(Record):
     `policy.reviewers` and among each list of `also_among`, which an edit that changed the policy leaves behind.
     `also_started_by` are those who started the runs that this one was forked from, and count as its starters.
     A question `bars_starter` if its own policy forbids self-approval, and `takes_text` if its quorum is the app's.
+
+    With `policy.stages`, `stage` is the open one, and `escalated` and `deadline` are about that; `final_deadline`
+    bounds them all. `also_among` is then for the first. `stage_opened_at` is None while it is `opened_at`.
+    `preview_error` says why there is no `preview`, and `grant` names the standing approval that settled the request.
     """
 
     id: str
@@ -118,6 +152,14 @@ class Request(Record):
     claimed_until: datetime | None = None
     bars_starter: Flag = False
     takes_text: Flag = False
+    stage: Annotated[int, Since(2)] = 1
+    stage_opened_at: Annotated[datetime | None, Since(2)] = None
+    final_deadline: Annotated[datetime | None, Since(2)] = None
+    comments: Annotated[list[Comment], Since(2)] = []
+    reassignments: Annotated[list[Reassignment], Since(2)] = []
+    preview: Annotated[list[Block], Since(2)] = []
+    preview_error: Annotated[str | None, Since(2)] = None
+    grant: Annotated[str | None, Since(2)] = None
 
     @model_validator(mode="before")
     @classmethod
@@ -136,7 +178,7 @@ class Request(Record):
         )
 
     def may_decide(self, by: str | None, groups: Iterable[str] = ()) -> bool:
-        """Whether this person may approve or answer, claims and earlier votes aside."""
+        """Whether this person may approve or answer in the open stage, claims and earlier votes aside."""
         return is_reviewer(self, by, groups) and not is_own(self, by)
 
 
@@ -144,36 +186,86 @@ def kind_of(request: Request) -> RequestKind:
     return QUESTION if request.action is None else APPROVAL
 
 
+def stage_policy(request: Request, stage: int | None = None) -> Policy:
+    """The rules of a stage as they stand, by default of the open one. With no stages, it is the request's policy."""
+    if not request.policy.stages:
+        return request.policy
+    policy = stage_of(request.policy, stage or request.stage)
+    return after_escalation(policy) if request.escalated and stage in (None, request.stage) else policy
+
+
+def stage_start(request: Request) -> datetime:
+    """When the open stage's clocks began to run."""
+    return request.stage_opened_at or request.opened_at
+
+
+def votes_in(request: Request, stage: int | None = None) -> list[Vote]:
+    return [vote for vote in request.votes if vote.stage == (stage or request.stage)]
+
+
+def progress(request: Request) -> str | None:
+    """How far the approvals have come, as in "1 of 2" or "stage 2 of 3, 0 of 1". None if it counts none."""
+    if not (quorum := stage_policy(request).quorum):
+        return None
+    given = f"{sum(vote.decision == 'approve' for vote in votes_in(request))} of {quorum}"
+    return f"stage {request.stage} of {len(stages)}, {given}" if (stages := request.policy.stages) else given
+
+
 def takes_only_votes(request: Request) -> bool:
     """Whether a reply must be an approval or a rejection."""
-    return not kind_of(request).takes_answer or (bool(request.policy.quorum) and not request.takes_text)
+    return not kind_of(request).takes_answer or (bool(approvals_needed(request.policy)) and not request.takes_text)
 
 
 def needs_name(request: Request) -> bool:
-    return kind_of(request).needs_name or bool(request.policy.reviewers or request.policy.quorum)
+    return kind_of(request).needs_name or bool(request.policy.reviewers or approvals_needed(request.policy))
 
 
-def is_reviewer(request: Request, by: str | None, groups: Iterable[str]) -> bool:
-    lists, mine = [request.policy.reviewers, *request.also_among], list(groups)
-    return (by is not None or not needs_name(request)) and all(
-        identity.among(entries, by, mine) for entries in lists if entries
+def reviewer_lists(request: Request, stage: int | None = None) -> list[list[str]]:
+    """A reviewer of the stage, by default the open one, is on each of these. With none, anyone is."""
+    also = request.also_among if (stage or request.stage) == 1 else []
+    return [entries for entries in [stage_policy(request, stage).reviewers, *also] if entries]
+
+
+def is_reviewer(request: Request, by: str | None, groups: Iterable[str], stage: int | None = None) -> bool:
+    """Whether this person has a place in the stage, by default the open one."""
+    if (by is None and needs_name(request)) or gave_up(request, by):
+        return False
+    mine, received = list(groups), received_entries(request, stage or request.stage, by)
+    return all(
+        identity.among(entries, by, mine) or (received and not received.isdisjoint(map(identity.fold, entries)))
+        for entries in reviewer_lists(request, stage)
     )
 
 
-def is_own(request: Request, by: str | None) -> bool:
+def gave_up(request: Request, by: str | None) -> bool:
+    """Whether this person's place was handed to another. They then have none, in any stage."""
+    return any(by is None or identity.same(each.instead_of, by) for each in request.reassignments)
+
+
+def received_entries(request: Request, stage: int, by: str | None) -> set[str]:
+    """The folded entries for which this person stands in."""
+    mine = (each for each in request.reassignments if each.stage == stage and identity.same(each.to, by))
+    return {identity.fold(entry) for each in mine for entry in each.entries}
+
+
+def is_own(request: Request, by: str | None, stage: int | None = None) -> bool:
     """Whether this person started the run, and so may do nothing but reject the request."""
-    barred = request.bars_starter or (kind_of(request).bars_starter and not request.policy.self_approval)
+    barred = request.bars_starter or (kind_of(request).bars_starter and not stage_policy(request, stage).self_approval)
     return barred and _may_have_started(request, by)
 
 
-def may_not_approve(request: Request, by: str | None) -> bool:
+def may_not_approve(request: Request, by: str | None, stage: int | None = None) -> bool:
     """Whether this person started the run, and the question's policy lets them answer but not approve."""
-    return request.policy.self_approval is False and request.form != OUTCOME_FORM and _may_have_started(request, by)
+    forbidden = stage_policy(request, stage).self_approval is False
+    return forbidden and request.form != OUTCOME_FORM and _may_have_started(request, by)
+
+
+def starters(request: Request) -> list[str]:
+    return [name for name in [request.started_by, *request.also_started_by] if name]
 
 
 def _may_have_started(request: Request, by: str | None) -> bool:
-    starters = filter(None, [request.started_by, *request.also_started_by])
-    return any(by is None or identity.same(starter, by) for starter in starters)
+    return any(by is None or identity.same(starter, by) for starter in starters(request))
 
 
 def has_voted(request: Request, by: str | None) -> bool:
@@ -213,7 +305,7 @@ def justification(request: Request) -> str | None:
 
 def is_waived(request: Request) -> bool:
     """Whether its policy lets it through with nobody asked."""
-    return takes_only_votes(request) and not request.policy.quorum
+    return takes_only_votes(request) and not approvals_needed(request.policy)
 
 
 OUTCOME_FORM = {

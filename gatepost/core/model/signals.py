@@ -15,7 +15,7 @@ from pydantic import (
 
 from gatepost.core.model import limits
 from gatepost.core.model.durations import Duration
-from gatepost.core.model.identity import Name
+from gatepost.core.model.identity import Name, group_of
 from gatepost.core.model.message import Message
 from gatepost.core.model.serialization import Json, Record, canonical, digest
 
@@ -75,6 +75,55 @@ class Decision(Sender):
         return "\n".join(message.text for message in self.messages) if self.messages else self.text
 
 
+class CommentSignal(Decision):
+    """The `resume` signal that adds its `text`, or its `comment`, to a request's comments."""
+
+    decision: Annotated[Literal["comment"], BeforeValidator(_word)]  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        _require_plain(self)
+        if (self.text is None) == (self.comment is None):
+            raise ValueError("give the words as text or as comment, and not both")
+        if not 0 < len(self.words) <= limits.COMMENT_LENGTH:
+            raise ValueError(f"a comment has 1 to {limits.COMMENT_LENGTH:,} characters")
+        return self
+
+    @property
+    def words(self) -> str:
+        return (self.text or self.comment or "").strip()
+
+
+class ReassignSignal(Decision):
+    """The `resume` signal that gives the place of `instead_of`, by default the sender's own, `to` another person."""
+
+    decision: Annotated[Literal["reassign"], BeforeValidator(_word)]  # type: ignore[assignment]
+    to: Name
+    instead_of: Name | None = None
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        _require_plain(self)
+        if self.text is not None:
+            raise ValueError("give the reason for a hand-over as comment")
+        if any(name and group_of(name) is not None for name in (self.to, self.instead_of)):
+            raise ValueError("to and instead_of each name a person, not a group")
+        return self
+
+
+def _require_plain(signal: Decision) -> None:
+    if signal.request_id is None or signal.by is None:
+        raise ValueError(f'the decision "{signal.decision}" needs request_id and by')
+    if signal.messages or signal.data is not None:
+        raise ValueError(f'the decision "{signal.decision}" takes no messages or data')
+
+
+def model_of_resume(fields: dict[str, Json]) -> type[Decision]:
+    """The model that reads a `resume` signal with these fields."""
+    word = _word(fields.get("decision"))
+    return CommentSignal if word == "comment" else ReassignSignal if word == "reassign" else Decision
+
+
 class MessageSignal(Sender):
     """The `message` signal. A string by itself stands for `text`."""
 
@@ -89,7 +138,13 @@ class MalformedSignal(Sender):
 
 
 Signal = Decision | MessageSignal | MalformedSignal
-_DIGEST_TAGS = {Decision: b"Decision", MessageSignal: b"Sent", MalformedSignal: b"Malformed"}
+_DIGEST_TAGS = {
+    Decision: b"Decision",
+    CommentSignal: b"Comment",
+    ReassignSignal: b"Reassign",
+    MessageSignal: b"Sent",
+    MalformedSignal: b"Malformed",
+}
 """These are part of the digests in stored receipts, so they never change."""
 
 

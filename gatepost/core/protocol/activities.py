@@ -17,13 +17,15 @@ from gatepost.core.model.serialization import Json, Record, Since
 from gatepost.core.model.signals import Decision, Sender
 from gatepost.core.protocol.context_data import ContextData, StoredContext
 from gatepost.core.protocol.offload import Part
-from gatepost.core.protocol.transitions import Join, JoinState, Proposal, Retry, Route, StepResult
+from gatepost.core.protocol.transitions import Join, JoinState, Preview, Proposal, Retry, Route, StepResult
 from gatepost.core.protocol.version import ActivityRecord, Versioned
 
 BEGIN = "gatepost.begin"
 ROUTE = "gatepost.route"
 CHECK = "gatepost.check"
 EXPLAIN = "gatepost.explain"
+PREVIEW = "gatepost.preview"
+DRAW = "gatepost.draw"
 PROBE = "gatepost.probe"
 RECORD = "gatepost.record"
 PUBLISH = "gatepost.post"
@@ -50,8 +52,8 @@ class BeginInput(ActivityRecord):
 class Origin(Record):
     """What is fixed when a run starts. `token` is random, and part of every `ctx.key`.
 
-    `earlier` are those who started the runs that it was forked from. `watched` alone is set later, with a push
-    notification config.
+    `earlier` are those who started the runs that it was forked from. Only two fields are set later: `watched`, with a
+    push notification config, and `rewound`, by a fork or a reset, after which any call may be one that was made before.
     """
 
     sender: Sender = Sender()
@@ -62,6 +64,7 @@ class Origin(Record):
     deadline: datetime | None = None
     callback_url: str | None = None
     watched: bool = False
+    rewound: Annotated[bool, Since(1)] = False
 
 
 class BeginResult(Versioned):
@@ -80,7 +83,7 @@ class BeginResult(Versioned):
 
     def origin(self, started_at: datetime, token: str) -> Origin:
         facts = {"sender": self.sender, "fingerprint": self.fingerprint, "callback_url": self.callback_url}
-        return Origin.model_validate({"started_at": started_at, "token": token, **facts})
+        return Origin.model_validate({"started_at": started_at, "token": token, "rewound": self.reset, **facts})
 
 
 class ContextInput(ActivityRecord):
@@ -116,7 +119,8 @@ class ActionInput(ContextInput):
     """`approvals` is the quorum that was met, in the Temporal execution that `execution_id` names.
 
     With `proposed`, the parameters before any edit, a probe also judges the call afresh. Only an action that is
-    under rules has the `version` that was approved, and `started_by` for them to read.
+    under rules has the `version` that was approved, and `started_by` for them to read. `grant` is the standing
+    approval that gave the one vote.
     """
 
     task: Literal["act"]
@@ -131,6 +135,7 @@ class ActionInput(ContextInput):
     proposed: Json = None
     version: Annotated[str | None, Since(2)] = None
     started_by: Annotated[str | None, Since(2)] = None
+    grant: Annotated[str | None, Since(2)] = None
 
 
 class ActionResult(ActivityRecord):
@@ -172,14 +177,49 @@ class ExplainResult(ActivityRecord):
     text: str
 
 
+class PreviewInput(ActivityRecord):
+    task: Annotated[Literal["preview"], Since(2)]
+    graph: str
+    action: str
+    params: Json
+
+
+class PreviewResult(ActivityRecord):
+    preview: Annotated[Preview, Since(2)]
+
+
+class DrawInput(ActivityRecord):
+    """Find a standing approval whose maker's vote would settle this request, which is about to open, and use it.
+
+    However often it is tried, one request id uses one grant once.
+    """
+
+    task: Annotated[Literal["draw"], Since(2)]
+    request: Request
+
+
+class GrantUse(Sender):
+    """The vote that a grant cast: its maker's, with their `groups`, at `time`. Its lease ends at `until`."""
+
+    grant: str
+    groups: tuple[str, ...] = ()
+    time: datetime
+    until: datetime
+
+
+class DrawResult(ActivityRecord):
+    use: Annotated[GrantUse | None, Since(2)]
+
+
 class CheckInput(ActivityRecord):
     """Read a decision against its request. With `signal`, also look up how that signal of the history arrived.
 
-    `proposed` has the call's parameters before any edit. This is a local activity's input, so no history holds it.
+    `proposed` has the call's parameters before any edit. A comment or a hand-over has no `decision` to read.
+    This is a local activity's input, so no history holds it.
     """
 
     task: Literal["check"]
-    decision: Decision
+    decision: Decision | None
     request: Request
     model: str | None = None
     signal: int | None = None
@@ -199,6 +239,7 @@ class CheckResult(ActivityRecord):
     errors: dict[str, str] = {}
     edit: Proposal | None = None
     arrival: Arrival | None = None
+    preview: Annotated[Preview | None, Since(2)] = None
 
 
 class ResetInput(ActivityRecord):
@@ -231,8 +272,28 @@ class EventBatch(ActivityRecord):
     callback_url: str | None = None
 
 
-ActivityInput = BeginInput | StepInput | ActionInput | ExplainInput | CheckInput | ResetInput | OffloadInput
-ActivityResult = BeginResult | StepResult | ActionResult | ExplainResult | CheckResult | ResetResult | OffloadResult
+ActivityInput = (
+    BeginInput
+    | StepInput
+    | ActionInput
+    | ExplainInput
+    | PreviewInput
+    | DrawInput
+    | CheckInput
+    | ResetInput
+    | OffloadInput
+)
+ActivityResult = (
+    BeginResult
+    | StepResult
+    | ActionResult
+    | ExplainResult
+    | PreviewResult
+    | DrawResult
+    | CheckResult
+    | ResetResult
+    | OffloadResult
+)
 INPUTS: TypeAdapter[ActivityInput] = TypeAdapter(
     Annotated[ActivityInput, Field(discriminator="task")], config=ConfigDict(defer_build=True)
 )
@@ -241,6 +302,8 @@ RESULTS: dict[str, type[ActivityResult]] = {
     "step": StepResult,
     "act": ActionResult,
     "explain": ExplainResult,
+    "preview": PreviewResult,
+    "draw": DrawResult,
     "check": CheckResult,
     "reset": ResetResult,
     "offload": OffloadResult,

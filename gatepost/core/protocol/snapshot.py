@@ -26,7 +26,9 @@ class Phase(StrEnum):
     LISTEN = "listen"
 
     PROPOSED = "judge"
+    SEEKING_GRANT = "draw"
     EXPLAINING = "explain"
+    PREVIEWING = "preview"
     IN_REVIEW = "review"
     APPROVED = "act"
     RUNNING = "running"
@@ -41,7 +43,7 @@ class Phase(StrEnum):
 class Job(BaseModel):
     """What a branch, or call number `index` of it, is busy with.
 
-    `request_id`, `approvals`, `by` and `comment` describe the approval that the call holds. After a retry or a
+    `request_id`, `approvals`, `by`, `comment` and `grant` describe the approval that the call holds. After a retry or a
     fork, a step is `stale` until it has its `target` from the deployed code, and a call is `PROPOSED` until it has
     its policy; `unknown` says that the call may have happened already. A call that was `RUNNING` at a rollover has
     no activity any more: it is lost unless its worker signals by `report_by`.
@@ -66,10 +68,17 @@ class Job(BaseModel):
     stalls: int = 0
     retry_at: datetime | None = None
     report_by: Annotated[datetime | None, Since(2)] = None
+    grant: Annotated[str | None, Since(2)] = None
 
     @property
     def key(self) -> str:
         return f"{self.branch}.{self.index}"
+
+    @property
+    def proposal(self) -> Proposal:
+        """The `call`, of a job that has one."""
+        assert self.call
+        return self.call
 
     @property
     def in_doubt(self) -> bool:
@@ -120,7 +129,11 @@ class Snapshot(Versioned):
 
     def origin_at(self, start: datetime) -> Origin:
         """The origin of the execution that starts from this snapshot. A fork is a new run, which starts then."""
-        return self.origin.model_copy(update={"started_at": start}) if self.cause == "fork" else self.origin
+        return (
+            self.origin.model_copy(update={"started_at": start, "rewound": True})
+            if self.cause == "fork"
+            else self.origin
+        )
 
 
 def read_snapshot(run_id: str, args: Sequence[bytes]) -> Snapshot | None:

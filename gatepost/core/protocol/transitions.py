@@ -12,6 +12,7 @@ from gatepost.core.model import limits
 from gatepost.core.model.changes import Changes
 from gatepost.core.model.outcome import Ending
 from gatepost.core.model.policy import Policy, Risk
+from gatepost.core.model.preview import Block
 from gatepost.core.model.serialization import Json, Record, Since, digest, dump
 from gatepost.core.protocol.version import ActivityRecord
 
@@ -49,11 +50,19 @@ class Target(Record):
     retry: Retry = Retry()
 
 
+class Preview(Record):
+    """The evidence for a request, or the `error` that says why there is none."""
+
+    blocks: tuple[Block, ...] = ()
+    error: str | None = None
+
+
 class Proposal(Record):
     """A call as the deployed code judged it. With no policy, it needs no review.
 
     `fallback` is the app's policy, under which people are asked if such a call's outcome is unknown.
     An action that is under rules has a `version`, and `denied` is why they forbid this call.
+    `has_preview` says that the action makes one.
     """
 
     id: str | None = None
@@ -69,6 +78,7 @@ class Proposal(Record):
     error: str | None = None
     denied: Annotated[str | None, Since(2)] = None
     version: Annotated[str | None, Since(2)] = None
+    has_preview: Annotated[bool, Since(2)] = False
 
 
 class Go(Record):
@@ -155,6 +165,7 @@ class Ask(Record):
     to: Target | None = None
     bars_starter: Annotated[bool, Since(2)] = False
     takes_text: Annotated[bool, Since(2)] = False
+    preview: Annotated[Preview | None, Since(2)] = None
 
 
 class Propose(Record):

@@ -75,9 +75,9 @@ def decode(model: type[T] | TypeAdapter[T], data: bytes, what: str) -> T:
 def engine_needed(value: object) -> int:
     """The highest `Since` among the fields that are in use, at any depth."""
     if isinstance(value, BaseModel):
-        marked, nested = _layout(type(value))
-        used = [engine for name, default, engine in marked if getattr(value, name) != default]
-        return max([1, *used, *(engine_needed(getattr(value, name)) for name in nested)])
+        (marked, nested), given = _layout(type(value)), value.model_fields_set
+        used = [engine for name, default, engine in marked if name in given and getattr(value, name) != default]
+        return max([1, *used, *(engine_needed(getattr(value, name)) for name in nested if name in given)])
     if isinstance(value, tuple | list | Mapping):
         return max(map(engine_needed, value.values() if isinstance(value, Mapping) else value), default=1)
     return 1

@@ -7,7 +7,8 @@ from gatepost.core.graph.action_params import InvalidParams
 from gatepost.core.model import ids, limits
 from gatepost.core.model.changes import Changes
 from gatepost.core.model.errors import Invalid, clip, describe, suggest
-from gatepost.core.model.policy import check_feasible, for_action
+from gatepost.core.model.feasibility import check_feasible
+from gatepost.core.model.policy import for_action
 from gatepost.core.model.serialization import check_size, dump
 from gatepost.core.model.signals import Sender
 from gatepost.core.model.start_input import Allow, DirectCall, Start, StartInput, fingerprint, read_start
@@ -94,6 +95,8 @@ def _approval(served: ServedApp, allow: Allow) -> StepResult:
         limits.REQUEST_BYTES,
         "The approval, as it is stored,",
     )
+    if allow.policy and allow.policy.standing:
+        raise Invalid("The policy of allow() cannot have standing: a standing approval covers only a deployed action.")
     if allow.callback_url:
         served.check_callback(allow.callback_url)
     if policy := for_action(allow.risk, allow.policy, served.app.policy):

@@ -1,15 +1,14 @@
 """Judges calls by the deployed code: their policy, an edit to them, and whether an approval still holds."""
 
-import inspect
-
 from pydantic import ValidationError
 
 from gatepost.core.graph.action import ActionDefinition, Ruling
 from gatepost.core.graph.action_params import InvalidParams
-from gatepost.core.graph.invoke import invoke, takes
+from gatepost.core.graph.invoke import invoke, invoke_by_name, takes
 from gatepost.core.model.errors import Invalid, clip, describe, field_errors
-from gatepost.core.model.policy import Policy, amended, for_action, inherit, tighten
+from gatepost.core.model.policy import Policy, amended, for_action, inherit, stages_of
 from gatepost.core.model.serialization import Json, canonical
+from gatepost.core.model.tightening import tighten
 from gatepost.core.protocol.activities import CheckResult
 from gatepost.core.protocol.transitions import Proposal
 from gatepost.core.worker.policy_warnings import warn_for_action
@@ -39,12 +38,13 @@ async def propose(
         risk=ruling.risk,
         policy=policy,
         fallback=app_policy if app_policy and not policy else Policy(),
-        form=action.parameters.schema if policy and policy.editable else None,
+        form=action.parameters.schema if policy and any(each.editable for each in stages_of(policy)) else None,
         timeout=action.timeout,
         idempotent=ruling.idempotent,
         error=error,
         denied=ruling.denied,
         version=action.rules.version if action.rules else None,
+        has_preview=policy is not None and action.preview_fn is not None,
     )
 
 
@@ -55,9 +55,14 @@ async def afresh(
     if proposed is None:
         return None
     first, now = [await propose(action, each, app_policy, by=by) for each in (proposed, params)]
-    policy, also = tighten(first.policy, now.policy) if first.policy else (now.policy, None)
+    try:
+        policy, also = tighten(first.policy, now.policy) if first.policy else (now.policy, None)
+    except Invalid as error:
+        return now.model_copy(update={"error": f"{action.name} was not run. {error}"})
     review = {"policy": policy, "also_among": [also] if also else [], "form": first.form or now.form}
-    return now.model_copy(update={**review, "error": first.error or now.error})
+    return now.model_copy(
+        update={**review, "has_preview": first.has_preview or now.has_preview, "error": first.error or now.error}
+    )
 
 
 async def edit(
@@ -116,9 +121,7 @@ def as_approved(action: ActionDefinition, params: Json) -> dict[str, object]:
 async def _own_policy(action: ActionDefinition, values: dict[str, object]) -> Policy | None:
     if action.policy_fn is None:
         return action.fixed_policy
-    wanted = inspect.signature(action.policy_fn).parameters
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in wanted.values())
-    policy = await invoke(action.policy_fn, **{name: values[name] for name in values if takes_all or name in wanted})
+    policy = await invoke_by_name(action.policy_fn, values)
     if not isinstance(policy, Policy | None):
         raise Invalid(f"It returned {clip(repr(policy), 80)}, which is neither a Policy nor None.")
     return action.fixed_policy if policy is None else inherit(policy, action.fixed_policy)

@@ -1,4 +1,4 @@
-"""Conditions in CEL, with exact numbers and a bound on cost. It needs cel-python, which the `mcp` extra installs.
+"""Conditions in CEL, with exact numbers and a bound on cost.
 
 It is stricter than CEL: comparing text with a number is an error, even with `==`, and not just false. So is NaN.
 """

@@ -4,6 +4,7 @@ from gatepost.core.model import ids, limits
 from gatepost.core.model.equality import same
 from gatepost.core.model.request import OUTCOME_FORM, kind_of
 from gatepost.core.model.serialization import Json, dump
+from gatepost.core.model.signals import Decision
 from gatepost.core.protocol.activities import (
     CheckInput,
     CheckResult,
@@ -11,6 +12,7 @@ from gatepost.core.protocol.activities import (
 from gatepost.core.protocol.transitions import Proposal
 from gatepost.core.worker import call_validation, forms
 from gatepost.core.worker.host import Host
+from gatepost.core.worker.previews import preview_of
 from gatepost.core.worker.replies import is_vote, read_verdict
 from gatepost.core.worker.served_app import ServedApp
 
@@ -23,20 +25,23 @@ async def check_decision(served: ServedApp, task: CheckInput, host: Host) -> Che
 
 
 async def _read(served: ServedApp, task: CheckInput) -> CheckResult:
+    if task.decision is None:
+        return CheckResult()
     decision, kind = task.decision, kind_of(task.request)
     checked = CheckResult(data=decision.data)
     if decision.decision in ("claim", "release"):
         return checked
     verdict = read_verdict(decision.said or "")
     if kind.takes_edit and decision.params is not None:
-        checked = await _edit(served, task, decision.params)
+        checked = await _edit(served, task, decision)
     elif kind.takes_answer and task.request.form is not None:
-        checked = _answer(served, task, task.request.form, verdict)
+        checked = _answer(served, task, decision, verdict)
     return checked.model_copy(update={"verdict": verdict})
 
 
-def _answer(served: ServedApp, task: CheckInput, form: dict[str, Json], verdict: str | None) -> CheckResult:
-    decision, request = task.decision, task.request
+def _answer(served: ServedApp, task: CheckInput, decision: Decision, verdict: str | None) -> CheckResult:
+    request, form = task.request, task.request.form
+    assert form is not None
     if form == OUTCOME_FORM and decision.data is None and is_vote(decision.said or ""):
         # Whoever says "approve" may mean "run it", which is not "it happened".
         return CheckResult(errors={"happened": "say yes or no"} if verdict == "approve" else {})
@@ -54,15 +59,19 @@ def _answer(served: ServedApp, task: CheckInput, form: dict[str, Json], verdict:
     return CheckResult(data=data, errors=errors)
 
 
-async def _edit(served: ServedApp, task: CheckInput, changes: Json) -> CheckResult:
+async def _edit(served: ServedApp, task: CheckInput, decision: Decision) -> CheckResult:
     request = task.request
+    changes: Json = decision.params
     assert request.action
     assert request.risk
     if request.graph != ids.APPROVAL:
         if action := served.app.action(request.graph, request.action):
-            return await call_validation.edit(
+            checked = await call_validation.edit(
                 action, request.params, changes, served.app.policy, task.proposed, by=request.started_by
             )
+            if checked.edit and request.may_decide(decision.by, decision.groups):
+                return checked.model_copy(update={"preview": await preview_of(action, checked.edit.params)})
+            return checked
         return CheckResult(errors={"": f"the deployed graph has no action {request.action!r} to check it against"})
     if type(changes) is not type(request.params):
         return CheckResult(errors={"params": f"must be a {'map' if isinstance(request.params, dict) else 'string'}"})

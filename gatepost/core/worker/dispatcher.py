@@ -19,10 +19,12 @@ from gatepost.core.protocol.activities import (
     ActivityResult,
     BeginInput,
     CheckInput,
+    DrawInput,
     EventBatch,
     ExplainInput,
     OffloadInput,
     OffloadResult,
+    PreviewInput,
     ResetInput,
     StepInput,
 )
@@ -32,7 +34,9 @@ from gatepost.core.worker.begin_run import begin_run
 from gatepost.core.worker.check_decision import check_decision
 from gatepost.core.worker.explain import explain
 from gatepost.core.worker.failures import Fatal
+from gatepost.core.worker.grant_use import draw
 from gatepost.core.worker.host import Host
+from gatepost.core.worker.previews import run_preview
 from gatepost.core.worker.run_action import run_action
 from gatepost.core.worker.run_node import run_node
 from gatepost.core.worker.served_app import ServedApp
@@ -70,6 +74,10 @@ async def _run(served: ServedApp, task: ActivityInput, host: Host) -> ActivityRe
                 return await run_action(served, task, host)
         case ExplainInput():
             return await explain(served, task)
+        case PreviewInput():
+            return await run_preview(served, task)
+        case DrawInput():
+            return await draw(served, task, host)
         case CheckInput():
             with _reading_history():
                 return await check_decision(served, task, host)

@@ -13,6 +13,7 @@ from gatepost.core.protocol.activities import (
     ResetResult,
 )
 from gatepost.core.protocol.context_data import ContextData
+from gatepost.core.protocol.grant_store import GrantStore
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import Snapshot
 
@@ -22,6 +23,9 @@ class Host(Protocol):
 
     @property
     def execution_id(self) -> str: ...
+
+    @property
+    def grants(self) -> GrantStore: ...
 
     async def context(self, digest: str) -> ContextData:
         """A whole context. `Unavailable` is no fault of a node or action, and stalls the run."""

@@ -9,7 +9,7 @@ from gatepost.core.graph.invoke import invoke
 from gatepost.core.model import ids, limits
 from gatepost.core.model.errors import Invalid, Unavailable, describe
 from gatepost.core.model.log import log
-from gatepost.core.model.policy import APPROVALS
+from gatepost.core.model.policy import APPROVALS, approvals_needed
 from gatepost.core.model.serialization import check_size, dump, plain
 from gatepost.core.protocol.activities import (
     ActionInput,
@@ -74,8 +74,8 @@ def _no_longer_holds(task: ActionInput, now: Proposal) -> str | None:
         return f"{task.action} has changed since the call was proposed."
     if APPROVALS[now.risk] > APPROVALS[task.risk]:
         return f"The risk of {task.action} has risen from {task.risk} to {now.risk}."
-    if now.policy and (now.policy.quorum or 1) > task.approvals:
-        return f"{task.action} now needs {now.policy.quorum} approval(s), and has {task.approvals}."
+    if now.policy and (needed := approvals_needed(now.policy)) > task.approvals:
+        return f"{task.action} now needs {needed} approval(s), and has {task.approvals}."
     if task.idempotent and not now.idempotent:
         return f"{task.action} is no longer idempotent."
     return None

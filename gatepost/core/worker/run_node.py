@@ -16,10 +16,11 @@ from gatepost.core.graph.result import Result, Returned
 from gatepost.core.model import limits
 from gatepost.core.model.changes import Changes, Write
 from gatepost.core.model.errors import Invalid, Unavailable, brief, clip, format_errors, suggest
+from gatepost.core.model.feasibility import check_feasible
 from gatepost.core.model.log import log
 from gatepost.core.model.message import Message
 from gatepost.core.model.outcome import Declined, Ending, Unfit
-from gatepost.core.model.policy import Policy, amended, check_feasible, inherit
+from gatepost.core.model.policy import Policy, amended, any_one_of, approvals_needed, inherit
 from gatepost.core.model.serialization import check_size, dump, plain
 from gatepost.core.protocol.activities import StepInput
 from gatepost.core.protocol.context_data import ContextData
@@ -44,6 +45,7 @@ from gatepost.core.worker.form_schema import form_of
 from gatepost.core.worker.host import Host, load_context
 from gatepost.core.worker.join_migration import check_joined, migrate_join
 from gatepost.core.worker.policy_warnings import warn_for_question
+from gatepost.core.worker.previews import captured
 from gatepost.core.worker.replies import read_verdict
 from gatepost.core.worker.routing import Router
 from gatepost.core.worker.served_app import ServedApp
@@ -211,17 +213,18 @@ class Step:
     def _ask(self, node: Node, result: Returned, reason: str) -> Ask:
         if not isinstance(result.policy, Policy | None):
             raise Invalid(f"policy= takes a Policy, not {clip(repr(result.policy), 80)}.")
-        policy = amended(inherit(result.policy, self.app.policy), editable=None)
+        policy = amended(inherit(result.policy, self.app.policy), editable=None, standing=None)
         form = None if result.expects is None else form_of(result.expects)
         own, model = result.policy or Policy(), None
         warn_for_question(self.task.node, own, policy, typed=form is not None)
         if form is not None:
             model = forms.register(forms.Question(node.fn, self.task.run_id, reason, form), result.expects)
-            if (own.quorum or 1) > 1:
+            if own.stages or (own.quorum or 1) > 1:
+                what = "stages" if own.stages else "a quorum"
                 raise Invalid(
-                    "A question with a quorum takes only approvals and rejections, so it cannot have expects=."
+                    f"A question with {what} takes only approvals and rejections, so it cannot have expects=."
                 )
-            policy = amended(policy, quorum=None)
+            policy = any_one_of(policy)
         check_feasible(policy)
         ask = Ask(
             do="ask",
@@ -232,10 +235,10 @@ class Step:
             policy=policy,
             to=self._target,
             bars_starter=own.self_approval is False,
-            takes_text=bool(policy.quorum) and own.quorum is None,
+            takes_text=bool(approvals_needed(policy)) and not approvals_needed(own),
         )
         check_size(len(dump(ask)) + 2 * len(reason.encode()), limits.REQUEST_BYTES, "Its question, as it is stored,")
-        return ask
+        return ask.model_copy(update={"preview": captured(result.preview)}) if result.preview else ask
 
     @property
     def _target(self) -> Target:

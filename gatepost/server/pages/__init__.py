@@ -1,5 +1,16 @@
 """The inbox: pages rendered on the server, for people."""
 
-from gatepost.server.pages.routes import error_page, mount, sign_in_page
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
+
+from gatepost.server.pages import batch, grants, routes, settled
+from gatepost.server.pages.rendering import STATIC
+from gatepost.server.pages.routes import error_page, sign_in_page
 
 __all__ = ["error_page", "mount", "sign_in_page"]
+
+
+def mount(api: FastAPI) -> None:
+    for part in (routes, batch, grants, settled):
+        api.include_router(part.router)
+    api.mount("/static", StaticFiles(directory=STATIC))

@@ -4,25 +4,25 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, Query
+from fastapi import APIRouter, Query
 from fastapi import Request as Http
 from starlette.responses import RedirectResponse, Response
-from starlette.staticfiles import StaticFiles
 
 from gatepost.core.model import identity
 from gatepost.core.model.errors import GatepostError, NotFound, Queued, TimedOut, Unavailable
 from gatepost.core.model.run import RunStatus
 from gatepost.server import guard  # noqa: F401  (it registers the `id` convertor)
 from gatepost.server.access import Access, Case
-from gatepost.server.dependencies import Granted, access_of
+from gatepost.server.dependencies import access_of
 from gatepost.server.pages import notices, timeline
 from gatepost.server.pages.deciding import Submission
 from gatepost.server.pages.detail import detail_of
 from gatepost.server.pages.draft import Draft, Notice
 from gatepost.server.pages.drawing import draw
 from gatepost.server.pages.links import link, request_link, run_link, temporal_link
+from gatepost.server.pages.person import Person, named_caller
 from gatepost.server.pages.queue import Filters, Queue, next_to_review, read_queue
-from gatepost.server.pages.rendering import STATIC, render
+from gatepost.server.pages.rendering import render
 from gatepost.server.paging import first
 from gatepost.server.prefix import own_address
 from gatepost.server.problems import STATUSES, Denied, Problem
@@ -39,19 +39,7 @@ _TITLES = {401: "You are not signed in", 403: "This is not open to you", 404: "N
 router = APIRouter(include_in_schema=False)
 
 
-def _named(access: Granted) -> Access:
-    if access.caller.name is None:
-        raise Denied("unauthenticated", f"Choose a name at {link('/sign-in')} first.")
-    return access
-
-
-Person = Annotated[Access, Depends(_named)]
 Number = Annotated[int, Query(ge=0, le=10**9)]
-
-
-def mount(api: FastAPI) -> None:
-    api.include_router(router)
-    api.mount("/static", StaticFiles(directory=STATIC))
 
 
 def sign_in_page(http: Http, form: SignIn) -> Response:
@@ -90,7 +78,7 @@ async def submit(http: Http, request_id: str) -> Response:
     form = await http.form(max_fields=MOST_FIELDS)
     sent = [(name, text) for name, text in form.multi_items() if isinstance(text, str)]
     try:
-        access = _named(await access_of(http))
+        access = named_caller(await access_of(http))
     except Denied as denied:
         if STATUSES[denied.code] != 401 or "text/html" not in http.headers.get("accept", ""):
             raise
@@ -103,11 +91,6 @@ async def submit(http: Http, request_id: str) -> Response:
         return await _submitted(http, access, request_id, sent)
     except (Unavailable, TimedOut) as error:
         return _retry_page(http, sent, 503, notices.UNSURE, cause=str(error))
-
-
-@router.get("/settled")
-async def settled(http: Http, access: Person) -> Response:
-    return render(http, "settled.html", requests=(await access.settled())[: 4 * ROWS])
 
 
 @router.get("/runs")

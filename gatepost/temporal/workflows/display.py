@@ -7,7 +7,8 @@ from temporalio.common import RawValue, SearchAttributeKey
 
 from gatepost.core.engine.scheduler import Scheduler
 from gatepost.core.model.errors import clip
-from gatepost.core.model.request import Request, title
+from gatepost.core.model.policy import approvals_needed
+from gatepost.core.model.request import Request, progress, stage_policy, title
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import dump
 from gatepost.core.protocol.snapshot import Phase
@@ -46,8 +47,7 @@ def _code(text: str) -> str:
 
 def _standing(request: Request) -> str:
     """What is waited for, and how far a review of several has come."""
-    quorum = request.policy.quorum or 1
-    return clip(title(request), 200) + (f" ({len(request.votes)} of {quorum})" if quorum > 1 else "")
+    return clip(title(request), 200) + (f" ({progress(request)})" if approvals_needed(request.policy) > 1 else "")
 
 
 def _details(request: Request) -> str:
@@ -56,7 +56,7 @@ def _details(request: Request) -> str:
         "Request": request.id,
         "Parameters": None if request.params is None else dump(request.params).decode(),
         "Revision": str(request.revision) if request.revision > 1 else None,
-        "Reviewers": ", ".join(request.policy.reviewers or []),
+        "Reviewers": ", ".join(stage_policy(request).reviewers or []),
         "Approved by": ", ".join(vote.by or "somebody" for vote in request.votes),
         "Claimed by": request.claimed_by,
         "Expires": request.deadline and f"{request.deadline:%Y-%m-%d %H:%M:%S} UTC",

@@ -1,0 +1,5 @@
+"""The report of decisions."""
+
+
+def decisions() -> None:
+    """List settled requests."""

@@ -1,0 +1,35 @@
+"""Adds to a request's comments, within their limits."""
+
+from datetime import datetime
+
+from gatepost.core.model import limits
+from gatepost.core.model.places import may_comment
+from gatepost.core.model.receipt import Code, Refusal
+from gatepost.core.model.request import Comment, Request
+from gatepost.core.model.signals import CommentSignal
+
+
+def commented(request: Request, signal: CommentSignal, now: datetime) -> Request:
+    """The request with the comment. Raises `Refusal`."""
+    assert signal.by
+    if not may_comment(request, signal.by, signal.groups):
+        raise Refusal(Code.NOT_ELIGIBLE, f"{signal.by} neither reviews this request nor started its run.")
+    comments = [*request.comments, Comment(by=signal.by, text=signal.words, time=now, revision=request.revision)]
+    if not _fit(comments):
+        most = f"{limits.COMMENTS} comments, of {limits.COMMENTS_BYTES:,} bytes together"
+        raise Refusal(Code.INVALID, f"A request holds at most {most}. A vote can still have its own.")
+    return request.model_copy(update={"comments": comments})
+
+
+def keeping(request: Request, by: str | None, text: str | None, time: datetime, revision: int) -> Request:
+    """The request with the words that came with a vote or a hand-over. With no room, only the trail has them."""
+    if not (by and text and text.strip()):
+        return request
+    comments = [*request.comments, Comment(by=by, text=text, time=time, revision=revision)]
+    in_order = sorted(comments, key=lambda comment: comment.time)
+    return request.model_copy(update={"comments": in_order}) if _fit(comments) else request
+
+
+def _fit(comments: list[Comment]) -> bool:
+    size = sum(len(comment.text.encode()) for comment in comments)
+    return len(comments) <= limits.COMMENTS and size <= limits.COMMENTS_BYTES

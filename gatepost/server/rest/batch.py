@@ -1,0 +1,5 @@
+"""The routes for approving many."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,5 @@
+"""The routes for standing approvals."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
