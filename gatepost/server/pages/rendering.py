@@ -13,7 +13,7 @@ from gatepost.core.model.errors import clip
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.request import deciders, justification, kind_of, question_of, takes_only_votes
 from gatepost.core.model.serialization import digest
-from gatepost.server.pages import links, visible, wording
+from gatepost.server.pages import evidence, links, values, visible, wording
 from gatepost.server.pages.fields import ABSENT, MOST_ROWS
 from gatepost.server.site import site_of
 
@@ -43,6 +43,8 @@ _templates.tests |= {
 _templates.filters |= {
     "claimant": claimant,
     "clip": clip,
+    "drawn_preview": evidence.draw_preview,
+    "drawn_value": values.draw_value,
     "exact": visible.exact,
     "json": visible.as_json,
     "clock": wording.clock,
@@ -75,8 +77,12 @@ _templates.globals |= {
 
 
 def render(http: HTTPConnection, template: str, status: int = 200, /, **context: object) -> HTMLResponse:
-    """`watch` is the address that keeps the page current. With `reload`, the page goes there once it answers."""
+    """`watch` is the address that keeps the page current. With `reload`, the page goes there once it answers.
+
+    A template is `refreshing` when live.js asks, which takes only the parts marked `data-live`.
+    """
     frame = {"caller": http.scope.get("gatepost.caller"), "section": None, "watch": None, "reload": False}
     frame |= {"posted": http.scope["method"] == "POST", "own_sign_in": site_of(http).settings.own_sign_in}
+    frame |= {"refreshing": "gatepost-refresh" in http.headers}
     page = _templates.get_template(template).render(frame | context)
     return HTMLResponse(page.encode(errors="backslashreplace"), status)

@@ -1,0 +1,156 @@
+"""The lines that differ between two texts, in time that grows with their length.
+
+difflib is quadratic or worse on repeated lines. Here the search has a budget. Once that is spent, lines that could
+have been matched are shown as removed and added: the difference is then longer than it need be, but still true.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+CONTEXT = 3
+SEARCH_STEPS = 100_000
+EDITS_PER_SEARCH = 40
+
+Pair = tuple[int, int]
+_Path = tuple[int, int, "_Path"] | None
+"""Matched places, last first."""
+
+
+class Line(NamedTuple):
+    """`old` and `new` count from 1, and are 0 on the side that lacks the line. "…" stands for unchanged lines.
+
+    `counterpart` is the line that it replaces or is replaced by, where as many lines went as came.
+    """
+
+    sign: Literal[" ", "-", "+", "…"]
+    old: int
+    new: int
+    text: str
+    counterpart: str | None = None
+
+
+@dataclass(frozen=True)
+class LineDiff:
+    lines: list[Line]
+    removed: int
+    added: int
+    digits: int
+
+    @property
+    def summary(self) -> str:
+        return f"Lines: {self.removed:,} removed, {self.added:,} added" if self.lines else "No difference"
+
+    def margin(self, line: Line) -> str:
+        """Its two numbers and its sign, as wide as those of every other line."""
+        return f"{str(line.old or '').rjust(self.digits)} {str(line.new or '').rjust(self.digits)} {line.sign} "
+
+
+def line_diff(before: str, after: str, steps: int = SEARCH_STEPS) -> LineDiff:
+    old, new = _split(before, after)
+    pairs = _matches(old, new, steps)
+    lines = list(_lines(old, new, pairs)) if old != new else []
+    return LineDiff(lines, len(old) - len(pairs), len(new) - len(pairs), len(str(max(len(old), len(new)))))
+
+
+def _split(*texts: str) -> list[list[str]]:
+    """A line end on which the texts disagree stays, so that it shows as a difference."""
+    end = "\r\n" if all(text.count("\n") == text.count("\r\n") for text in texts) else "\n"
+    all_ended = all(text.endswith(end) for text in texts if text)
+    return [(text.removesuffix(end) if all_ended else text).split(end) if text else [] for text in texts]
+
+
+def _lines(old: list[str], new: list[str], pairs: list[Pair]) -> Iterator[Line]:
+    x = y = 0
+    unchanged: list[Pair] = []
+    for to_x, to_y in [*pairs, (len(old), len(new))]:
+        if to_x > x or to_y > y:
+            yield from _context(old, unchanged, CONTEXT if len(unchanged) < max(x, y) else 0, CONTEXT)
+            unchanged, paired = [], to_x - x == to_y - y
+            for at in range(x, to_x):
+                yield Line("-", at + 1, 0, old[at], new[at - x + y] if paired else None)
+            for at in range(y, to_y):
+                yield Line("+", 0, at + 1, new[at], old[at - y + x] if paired else None)
+        unchanged.append((to_x, to_y))
+        x, y = to_x + 1, to_y + 1
+    yield from _context(old, unchanged[:-1], CONTEXT, 0)
+
+
+def _context(old: list[str], unchanged: list[Pair], first: int, last: int) -> list[Line]:
+    left_out = len(unchanged) - first - last
+    kept = unchanged[:first] + unchanged[first + left_out :] if left_out > 1 else unchanged
+    lines = [Line(" ", x + 1, y + 1, old[x]) for x, y in kept]
+    if left_out > 1:
+        lines.insert(first, Line("…", 0, 0, f"{left_out:,} unchanged lines"))
+    return lines
+
+
+def _matches(old: list[str], new: list[str], steps: int) -> list[Pair]:
+    """The places of equal lines, rising on both sides. A line that one side lacks cannot match, and is set aside."""
+    shared = set(old) & set(new)
+    xs, ys = ([at for at, line in enumerate(lines) if line in shared] for lines in (old, new))
+    search = _Search([old[x] for x in xs], [new[y] for y in ys], steps)
+    return [(xs[x], ys[y]) for x, y in search.matches()]
+
+
+class _Search:
+    """Patience diff: lines that each side has once are anchors. Myers' algorithm matches what lies between them."""
+
+    def __init__(self, old: list[str], new: list[str], steps: int) -> None:
+        self._old, self._new = old, new
+        self._steps = steps + len(old)
+
+    def matches(self) -> list[Pair]:
+        found: list[Pair] = []
+        x = y = 0
+        for end_x, end_y in [*self._anchors(), (len(self._old), len(self._new))]:
+            while x < end_x and y < end_y and self._steps > 0:
+                x, y, path = self._furthest(x, y, end_x, end_y)
+                found += _in_order(path)
+            found.append((end_x, end_y))
+            x, y = end_x + 1, end_y + 1
+        return found[:-1]
+
+    def _anchors(self) -> list[Pair]:
+        """The longest run of them that is in the same order on both sides."""
+        in_old, in_new = Counter(self._old), Counter(self._new)
+        places = {line: y for y, line in enumerate(self._new) if in_old[line] == in_new[line] == 1}
+        ends: list[int] = []
+        paths: list[_Path] = [None]
+        for x, line in enumerate(self._old):
+            if (y := places.get(line)) is not None:
+                length = bisect_left(ends, y)
+                ends[length : length + 1] = [y]
+                paths[length + 1 : length + 2] = [(x, y, paths[length])]
+        return _in_order(paths[-1])
+
+    def _furthest(self, x: int, y: int, end_x: int, end_y: int) -> tuple[int, int, _Path]:
+        """How far a few edits get, and what matches on the way."""
+        old, new = self._old, self._new
+        starts: dict[int, tuple[int, _Path]] = {x - y: (x, None)}
+        best: tuple[int, int, _Path] = (x, y, None)
+        for _ in range(EDITS_PER_SEARCH):
+            reached, starts = starts, {}
+            for diagonal, (start, path) in reached.items():
+                x, y = start, start - diagonal
+                while x < end_x and y < end_y and old[x] == new[y]:
+                    x, y, path = x + 1, y + 1, (x, y, path)
+                self._steps -= 1 + x - start
+                if x + y > best[0] + best[1]:
+                    best = (x, y, path)
+                if (x, y) == (end_x, end_y) or self._steps <= 0:
+                    return best
+                for beside, to, possible in ((diagonal - 1, x, y < end_y), (diagonal + 1, x + 1, x < end_x)):
+                    if possible and (beside not in starts or starts[beside][0] < to):
+                        starts[beside] = (to, path)
+        return best
+
+
+def _in_order(path: _Path) -> list[Pair]:
+    pairs = []
+    while path:
+        x, y, path = path
+        pairs.append((x, y))
+    return pairs[::-1]
