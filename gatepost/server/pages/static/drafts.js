@@ -6,7 +6,8 @@ const keyOf = (element) => PREFIX + JSON.stringify([document.body.dataset.person
 
 function save(form) {
   const fields = new FormData(form);
-  const blank = !fields.get("comment") && !form.querySelector("[name=f], [name^=f-], [name=add]");
+  const typed = ["comment", "to", "instead_of"].some((name) => fields.get(name));
+  const blank = !typed && !form.querySelector("[name=f], [name^=f-], [name=add]");
   if (blank) sessionStorage.removeItem(keyOf(form));
   else sessionStorage.setItem(keyOf(form), new URLSearchParams(fields));
 }
