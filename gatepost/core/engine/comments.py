@@ -1,12 +1,17 @@
 """Adds to a request's comments, within their limits."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from gatepost.core.model import limits
 from gatepost.core.model.places import may_comment
 from gatepost.core.model.receipt import Code, Refusal
 from gatepost.core.model.request import Comment, Request
-from gatepost.core.model.signals import CommentSignal
+from gatepost.core.model.serialization import dump
+from gatepost.core.model.signals import CommentSignal, Decision, ReassignSignal
+
+RUN_BYTES = 3 * limits.COMMENTS_BYTES
+"""Of the comments and hand-overs on all of a run's open requests. One snapshot must be able to carry them."""
 
 
 def commented(request: Request, signal: CommentSignal, now: datetime) -> Request:
@@ -30,6 +35,15 @@ def keeping(request: Request, by: str | None, text: str | None, time: datetime, 
     return request.model_copy(update={"comments": in_order}) if _fit(comments) else request
 
 
+def require_room(signal: Decision, open_requests: Iterable[Request]) -> None:
+    """Refuse a comment or a hand-over in a run that holds too much of them."""
+    if isinstance(signal, CommentSignal | ReassignSignal):
+        held = sum(len(dump(each)) for request in open_requests for each in (*request.comments, *request.reassignments))
+        if held + len(dump(signal)) > RUN_BYTES:
+            most = f"{RUN_BYTES:,} bytes of comments and hand-overs"
+            raise Refusal(Code.INVALID, f"The open requests of a run hold at most {most}. Settle some first.")
+
+
 def _fit(comments: list[Comment]) -> bool:
-    size = sum(len(comment.text.encode()) for comment in comments)
+    size = sum(len(dump(comment.text)) for comment in comments)
     return len(comments) <= limits.COMMENTS and size <= limits.COMMENTS_BYTES

@@ -1,5 +1,7 @@
 """The refusals of someone who may not vote on a request, or not yet."""
 
+from datetime import datetime
+
 from gatepost.core.model import identity
 from gatepost.core.model.places import takes_part, unmet_stage
 from gatepost.core.model.receipt import Code, Refusal
@@ -20,6 +22,14 @@ def require_reviewer(request: Request, decision: Decision, prefix: str = "") -> 
     raise Refusal(
         Code.NOT_ELIGIBLE, f"{prefix}{decision.by} is not among the reviewers: {_reviewers(request)}.{sent}{turn}"
     )
+
+
+def require_stage_open(request: Request, received: datetime) -> None:
+    """A decision can wait for a worker behind the vote that opens its stage. Its sender had not seen that vote."""
+    if request.stage_opened_at and received < request.stage_opened_at:
+        raise Refusal(
+            Code.NOT_ELIGIBLE, f"This came before its stage had opened, so send it anew. {whose_turn(request)}"
+        )
 
 
 def require_place_kept(request: Request, name: str) -> None:

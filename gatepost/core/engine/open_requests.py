@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Unpack
 
+from gatepost.core.engine.comments import require_room
 from gatepost.core.engine.journal import Journal
 from gatepost.core.engine.receipts import Receipts
 from gatepost.core.engine.review import Change, Review, Upgrade
@@ -30,6 +31,7 @@ class OpenRequests:
     """`settled` is called for each request that a decision or a deadline settles.
 
     `preview_bytes` has the sizes of open calls' previews, by request. A question's is part of the run's position.
+    `settled_at` has the time at which each request was settled in this execution.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class OpenRequests:
         self.preview_bytes: dict[str, int] = {}
         for review in self.reviews.values():
             self._weigh(review.request)
+        self.settled_at: list[datetime] = []
         self._closed = {closed.id: closed for closed in stored.closed}
 
     def stored(self) -> StoredRequests:
@@ -117,6 +120,7 @@ class OpenRequests:
         try:
             if not request.status.open:
                 raise SettledRequest.of(request).refusal()
+            require_room(decision, self.listed)
             changes = review.decide(decision, checked, received, upgrade)
         except Refusal as refusal:
             self.refuse(decision, refusal, request.id)
@@ -154,6 +158,7 @@ class OpenRequests:
                 self._weigh(request)
         if changes and not changes[-1][1].status.open:
             del self.reviews[review.request.id]
+            self.settled_at.append(self._journal.now)
             self.preview_bytes.pop(review.request.id, None)
             self._closed[review.request.id] = SettledRequest.of(review.request)
 

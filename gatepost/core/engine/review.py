@@ -105,6 +105,7 @@ class Review(OpenRequest):
         if isinstance(decision, ReassignSignal):
             return self._reassign(decision, now)
         eligibility.require_reviewer(self.request, decision)
+        eligibility.require_stage_open(self.request, now)
         if decision.decision == "claim":
             return [self._claim(decision, now)]
         if decision.decision == "release":
@@ -113,7 +114,7 @@ class Review(OpenRequest):
                 raise Refusal(Code.INVALID, "The request is not claimed, so there is nothing to release.")
             return [self._release()]
         verdict = self._verdict(decision, checked)
-        self._require_countable(decision, verdict, now, upgrade)
+        self._require_countable(decision, verdict, upgrade)
         if checked.errors:
             what = kind_of(self.request).content
             raise Refusal(Code.INVALID, f"The {what} is not valid: {format_errors(checked.errors)}", checked.errors)
@@ -158,7 +159,7 @@ class Review(OpenRequest):
             raise Refusal(Code.INVALID, 'This request takes only "approve" or "reject", and the reply is neither.')
         return verdict or "answer"
 
-    def _require_countable(self, decision: Decision, verdict: Verdict, now: datetime, upgrade: Upgrade) -> None:
+    def _require_countable(self, decision: Decision, verdict: Verdict, upgrade: Upgrade) -> None:
         request = self.request
         if verdict != "reject":
             eligibility.require_not_own(request, decision)
@@ -171,9 +172,6 @@ class Review(OpenRequest):
                 f"The decision is for revision {decision.revision}, but the request is at revision "
                 f"{request.revision}. Look at it again, and approve or reject the revision that you see.",
             )
-        if verdict != "reject" and request.stage_opened_at and now < request.stage_opened_at:
-            turn = eligibility.whose_turn(request)
-            raise Refusal(Code.NOT_ELIGIBLE, f"This came before its stage had opened, so send it anew. {turn}")
 
     def _start_review(self) -> list[Change]:
         pending = self.request.status is RequestStatus.PENDING
@@ -183,8 +181,9 @@ class Review(OpenRequest):
         """An edit is also the editor's vote, if the first stage can count it."""
         assert decision.by
         changes = self._start_review()
+        yet_to_escalate = self.escalate_at or (self.request.escalated and not edited.escalated)
         self.request = edited.model_copy(update={"status": self.request.status})
-        if self.escalate_at and (after := stage_policy(edited).escalate_after):
+        if yet_to_escalate and (after := stage_policy(edited).escalate_after):
             self.escalate_at = stage_start(edited) + after
         reviews = is_reviewer(edited, decision.by, decision.groups) and not is_barred(edited, 1, decision.by)
         if not edited.policy.stages or (reviews and unmet_stage(self._with_approval(decision, now)) is None):

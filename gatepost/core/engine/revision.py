@@ -4,11 +4,12 @@ from datetime import datetime, timedelta
 
 from gatepost.core.engine.comments import keeping
 from gatepost.core.engine.eligibility import require_enough_left, require_not_own, require_reviewer
+from gatepost.core.engine.reassignment import still_allowed
 from gatepost.core.model.errors import Invalid, format_errors
 from gatepost.core.model.feasibility import check_feasible
 from gatepost.core.model.policy import APPROVALS, Policy, after_escalation, stage_of, stages_of
 from gatepost.core.model.receipt import Code, Refusal
-from gatepost.core.model.request import Request, stage_policy, starters
+from gatepost.core.model.request import Request, stage_policy, stage_start, starters
 from gatepost.core.model.serialization import Json, canonical
 from gatepost.core.model.signals import Decision
 from gatepost.core.model.tightening import tighten
@@ -48,7 +49,6 @@ def later_by(delay: timedelta | None, start: datetime) -> datetime | None:
 
 def _revised(request: Request, edit: Proposal, preview: Preview, now: datetime) -> Request:
     policy, also = tighten(request.policy, _escalated_by_now(request, edit.policy, now))
-    stages = stages_of(policy)
     # A shorter timeout counts from the edit: from the opening, it might be over before anyone could vote.
     final = earliest(
         request.final_deadline if request.policy.stages else request.deadline, later_by(policy.timeout, now)
@@ -60,14 +60,14 @@ def _revised(request: Request, edit: Proposal, preview: Preview, now: datetime) 
             "votes": [],
             "risk": max(request.risk or edit.risk, edit.risk, key=APPROVALS.__getitem__),
             "policy": policy,
-            "form": request.form if any(stage.editable for stage in stages) else None,
+            "form": request.form if any(stage.editable for stage in stages_of(policy)) else None,
             "also_among": request.also_among + ([also] if also and also not in request.also_among else []),
             "deadline": final,
-            "reassignments": [each for each in request.reassignments if stages[each.stage - 1].reassign],
             "preview": list(preview.blocks),
             "preview_error": preview.error,
         }
     )
+    revised = revised.model_copy(update={"reassignments": still_allowed(request, revised)})
     return _back_at_first_stage(request, revised, now) if policy.stages else revised
 
 
@@ -75,10 +75,12 @@ def _back_at_first_stage(before: Request, revised: Request, now: datetime) -> Re
     """What the earlier voters said is kept. The first stage's clocks go on, if it was the open one."""
     for vote in before.votes:
         revised = keeping(revised, vote.by, vote.comment, vote.time, vote.revision)
-    was_first = before.stage == 1
-    own = earliest(before.deadline if was_first else None, later_by(stage_of(revised.policy, 1).timeout, now))
+    first, was_first = stage_of(revised.policy, 1), before.stage == 1
+    own = earliest(before.deadline if was_first else None, later_by(first.timeout, now))
+    escalates_at = later_by(first.escalate_after, stage_start(before))
+    escalated = before.escalated and was_first and escalates_at is not None and escalates_at <= now
     deadlines = {"final_deadline": revised.deadline, "deadline": earliest(revised.deadline, own)}
-    return revised.model_copy(update={"stage": 1, "escalated": before.escalated and was_first, **deadlines})
+    return revised.model_copy(update={"stage": 1, "escalated": escalated, **deadlines})
 
 
 def _escalated_by_now(request: Request, new: Policy | None, now: datetime) -> Policy | None:

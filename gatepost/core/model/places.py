@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from gatepost.core.model import identity
 from gatepost.core.model.feasibility import Need, candidates, first_unmet
-from gatepost.core.model.policy import movers, stage_numbers, stage_of
+from gatepost.core.model.policy import movers, stage_numbers
 from gatepost.core.model.request import (
     Request,
     gave_up,
@@ -14,6 +14,7 @@ from gatepost.core.model.request import (
     may_not_approve,
     received_entries,
     reviewer_lists,
+    stage_policy,
     starters,
     votes_in,
 )
@@ -47,11 +48,12 @@ def takes_part(request: Request, by: str | None, groups: Iterable[str]) -> bool:
 
 
 def may_comment(request: Request, by: str | None, groups: Iterable[str]) -> bool:
-    return by is not None and (identity.same(request.started_by, by) or takes_part(request, by, groups))
+    started = any(identity.same(starter, by) for starter in starters(request))
+    return by is not None and (started or takes_part(request, by, groups))
 
 
 def may_move_others(request: Request, stage: int, by: str | None, groups: Iterable[str]) -> bool:
-    return identity.among(movers(stage_of(request.policy, stage)), by, groups)
+    return identity.among(movers(stage_policy(request, stage)), by, groups)
 
 
 def unmet_stage(request: Request) -> int | None:
@@ -59,7 +61,7 @@ def unmet_stage(request: Request) -> int | None:
     spent = [*(vote.by for vote in request.votes), *(each.instead_of for each in request.reassignments)]
     needs: list[Need] = []
     for number in stages_left(request):
-        stage = stage_of(request.policy, number)
+        stage = stage_policy(request, number)
         people = candidates(stage, request.also_among if number == 1 else (), request.policy.timeout)
         if people is not None:
             given = (each.to for each in request.reassignments if is_reviewer(request, each.to, (), number))

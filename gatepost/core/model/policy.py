@@ -72,10 +72,10 @@ class Policy(Record):
         # Keeps pydantic from calling this constructor for each policy that it reads back.
         __init__.__pydantic_base_init__ = True
 
-    @field_validator("stages", mode="before")
+    @field_validator("stages")
     @classmethod
-    def _few(cls, stages: object) -> object:
-        if isinstance(stages, list | tuple) and not 0 < len(stages) <= limits.STAGES:
+    def _few(cls, stages: list[Policy] | None) -> list[Policy] | None:
+        if stages is not None and not 0 < len(stages) <= limits.STAGES:
             raise ValueError(f"there must be 1 to {limits.STAGES}, not {len(stages)}")
         return stages
 
@@ -176,12 +176,24 @@ def stage_numbers(policy: Policy) -> range:
 
 
 def any_one_of(policy: Policy) -> Policy:
-    """The policy of a question that one answer settles, from a reviewer of any stage."""
+    """The policy of a question that one answer settles, from a reviewer of any stage.
+
+    It escalates to all whom a stage would, once the last would. Other rules are kept if the stages agree on them.
+    """
     if not policy.stages:
         return amended(policy, quorum=None, editable=None, standing=None)
-    lists = [stage.reviewers or [] for stage in policy.stages]
-    everyone = list(dict.fromkeys(entry for entries in lists for entry in entries))[: limits.GROUPS]
-    return any_one_of(amended(policy, stages=None, reviewers=everyone if all(lists) else None))
+    stages = stages_of(policy)
+    values = {name: [getattr(stage, name) for stage in stages] for name in ("reviewers", *_PASSED_TO_STAGES)}
+    merged = {name: each[0] for name, each in values.items() if each.count(each[0]) == len(each)} | {
+        "reviewers": _union(values["reviewers"]) if all(values["reviewers"]) else None,
+        "escalate_to": _union(values["escalate_to"]),
+        "escalate_after": max(filter(None, values["escalate_after"]), default=None),
+    }
+    return any_one_of(amended(policy, stages=None, **merged))
+
+
+def _union(lists: list[list[str] | None]) -> list[str] | None:
+    return list(dict.fromkeys(entry for entries in lists for entry in entries or []))[: limits.GROUPS] or None
 
 
 def movers(policy: Policy) -> list[str]:
