@@ -1,4 +1,5 @@
-// Keeps a page current. Only parts marked data-live are replaced, and none of them holds a form.
+// Keeps a page current. Only parts marked data-live are replaced, and none of them holds typed text.
+const HOVERED = "a:hover, label:hover + a";
 const EVERY_MS = 3000;
 const PATIENCE_MS = 15000;
 
@@ -18,18 +19,23 @@ function localise(root) {
 function replace(part, fresh) {
   if (!fresh || fresh.innerHTML === drawn.get(part.id)) return;
   // Rows must not move under a pointer that is about to click one.
-  if (part.querySelector("a:hover") && links(part) !== links(fresh)) return;
+  if (part.querySelector(HOVERED) && links(part) !== links(fresh)) return;
   drawn.set(part.id, fresh.innerHTML);
-  const focused = part.contains(document.activeElement) && document.activeElement.getAttribute("href");
+  const focused = part.contains(document.activeElement) && selectorOf(document.activeElement);
   const opened = [...part.querySelectorAll("details")].map((each) => each.open);
   part.replaceChildren(...fresh.childNodes);
   part.querySelectorAll("details").forEach((each, place) => (each.open = opened[place] ?? each.open));
-  if (focused) part.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
+  if (focused) part.querySelector(focused)?.focus({ preventScroll: true });
   localise(part);
+  document.dispatchEvent(new Event("refreshed"));
+}
+
+function selectorOf(element) {
+  return element.id ? `#${CSS.escape(element.id)}` : `a[href="${CSS.escape(element.getAttribute("href"))}"]`;
 }
 
 function links(part) {
-  const hovered = [...document.querySelectorAll(`#${part.id} a`)].findIndex((link) => link.matches(":hover"));
+  const hovered = [...document.querySelectorAll(`#${part.id} a`)].findIndex((link) => link.matches(HOVERED));
   return part.querySelectorAll("a")[hovered]?.getAttribute("href");
 }
 
@@ -56,7 +62,8 @@ function report(what) {
 
 async function look() {
   try {
-    const answer = await fetch(document.body.dataset.watch, { redirect: "manual", signal: AbortSignal.timeout(PATIENCE_MS) });
+    const options = { headers: { "Gatepost-Refresh": "1" }, redirect: "manual", signal: AbortSignal.timeout(PATIENCE_MS) };
+    const answer = await fetch(document.body.dataset.watch, options);
     if (answer.type === "opaqueredirect" || answer.status === 401) return report("signed-out");
     if (answer.status >= 500) return report("unreachable");
     if (answer.status === 429) return;
