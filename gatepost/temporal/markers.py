@@ -41,23 +41,24 @@ class TemporalMarkers:
                     execution_timeout=lifetime,
                 )
                 assert handle.first_execution_run_id
-                return Marker(key, handle.first_execution_run_id, self.now)
+                return Marker(key, handle.first_execution_run_id, now := self.now, now)
         return None
 
     async def read(self, key: str) -> Marker | None:
         try:
             async with reaching(self._temporal, key):
-                first, *later = [event async for event in self._handle(key).fetch_history_events()]
+                events = [event async for event in self._handle(key).fetch_history_events()]
         except NotFound:
             return None
-        if later and later[-1].event_type in _CLOSINGS:
+        first, last = events[0], events[-1]
+        if last.event_type in _CLOSINGS:
             return None
-        locked = later and later[-1].workflow_execution_signaled_event_attributes.signal_name == LOCK
+        unlocked = last.workflow_execution_signaled_event_attributes.signal_name == UNLOCK
         return Marker(
             key,
             first.workflow_execution_started_event_attributes.original_execution_run_id,
             first.event_time.ToDatetime(UTC),
-            later[-1].event_time.ToDatetime(UTC) if locked else None,
+            None if unlocked else last.event_time.ToDatetime(UTC),
         )
 
     async def set_locked(self, marker: Marker, locked: bool) -> None:

@@ -21,7 +21,7 @@ class MemoryMarkers:
     async def open(self, key: str, lifetime: timedelta) -> Marker | None:
         if await self.read(key):
             return None
-        marker = Marker(key, str(uuid4()), self.now)
+        marker = Marker(key, str(uuid4()), self.now, self.now)
         self._open[key] = marker, self.now + lifetime
         return marker
 

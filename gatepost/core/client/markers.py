@@ -23,7 +23,7 @@ class Markers(Protocol):
     def now(self) -> datetime: ...
 
     async def open(self, key: str, lifetime: timedelta) -> Marker | None:
-        """A new marker, or None if the key has an open one. Of those who race, one gets it."""
+        """A new marker, which is locked, or None if the key has an open one. Of those who race, one gets it."""
 
     async def read(self, key: str) -> Marker | None:
         """The key's open marker."""

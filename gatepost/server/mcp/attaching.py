@@ -1,7 +1,8 @@
 """Leads the same call of the same caller to the same run, until its outcome has been collected.
 
 An open marker, whose key is a digest of caller, tool and arguments, stands for an outcome that nobody has collected.
-The run's id is made from the marker's, so all who find the marker start or read the same run.
+The run's id is made from the marker's, so all who find the marker start or read the same run. It is locked
+while a server may be writing the outcome. It opens so, which spares a quick call the round trip of locking it.
 """
 
 import asyncio
@@ -18,10 +19,9 @@ from gatepost.core.model.errors import GatepostError, NotFound, RunExists, descr
 from gatepost.core.model.log import log
 from gatepost.core.model.serialization import Json, canonical, digest
 from gatepost.server.access import Access
+from gatepost.server.mcp.exchange import LOCK, Exchange
 
 UNCOLLECTED = timedelta(days=1)
-LOCK = timedelta(seconds=10)
-"""A server that has not said by then whether it wrote the outcome is taken to have died first."""
 SWEEP_EVERY = timedelta(hours=1)
 
 _RUN_ID = re.compile(r"mcp-([0-9a-f]{24})-[0-9a-f]{12}")
@@ -32,14 +32,18 @@ class Attaching:
         self._client, self._markers = client, client.markers
         self._next_sweep = self._markers.now
 
-    async def attach(self, access: Access, tool: str, arguments: Mapping[str, Json]) -> tuple[Marker, Follower]:
+    async def attach(self, exchange: Exchange, tool: str, arguments: Mapping[str, Json]) -> tuple[Marker, Follower]:
         """The run whose outcome this call has yet to collect, or else a new one."""
+        access = exchange.access
         key = digest(access.caller.key.encode(), tool.encode(), _spelled_alike(arguments))
         while True:
             if marker := await self._markers.open(key, limits.LONGEST_DURATION):
+                exchange.took_lock(marker)
                 return marker, await _start(access, marker, tool, arguments)
-            if marker := await self._unlocked(key):
+            if marker := await self._markers.read(key):
                 follower = await _existing(access, _run_id(marker))
+                if follower and follower.view.status.ended and await self._collected(marker):
+                    continue
                 if not self._lapsed(marker, follower):
                     return marker, follower or await _start(access, marker, tool, arguments)
                 await self._markers.close(marker)
@@ -63,14 +67,15 @@ class Attaching:
         except GatepostError as error:
             log().warning("uncollected calls not swept", error=describe(error))
 
-    async def _unlocked(self, key: str) -> Marker | None:
+    async def _collected(self, marker: Marker) -> bool:
         """A client may have the outcome, and call again, before the server that wrote it has closed the marker."""
-        pause = 0.005
-        while (marker := await self._markers.read(key)) and marker.locked_at:
-            if self._markers.now - marker.locked_at > LOCK:
-                break
+        pause, latest = 0.005, marker
+        while latest.locked_at and self._markers.now - latest.locked_at <= LOCK:
             await asyncio.sleep(pause := min(2 * pause, 0.5))
-        return marker
+            if (again := await self._markers.read(marker.key)) is None or again.id != marker.id:
+                return True
+            latest = again
+        return False
 
     def _lapsed(self, marker: Marker, follower: Follower | None) -> bool:
         """A young marker with no run is about to get one. An old one's was deleted, or is past retention."""

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 from uuid import uuid4
 
@@ -22,6 +24,8 @@ from gatepost.server.mcp.cancellations import Cancellations
 from gatepost.server.site import site_of
 
 Context = ServerRequestContext[Any, Any]
+LOCK = timedelta(seconds=10)
+"""A server that has not said by then whether it wrote the outcome is taken to have died first."""
 _KEY = "gatepost.exchange"
 
 
@@ -56,11 +60,14 @@ class Exchange:
             self._watched = self.request_key(ctx.request_id)
             self._stack.enter_context(self._cancellations.watching(self._watched, self.given_up))
 
+    def took_lock(self, marker: Marker) -> None:
+        """The marker is to be closed or unlocked when the exchange ends."""
+        self._locked = marker
+
     async def deliver(self, marker: Marker) -> bool:
         """Call it just before returning an outcome, which is collected once written. False if the client gave up."""
         if not self.given_up.is_set():
-            self._locked = marker
-            await asyncio.gather(self._markers.set_locked(marker, True), self._look_for_stored_cancel())
+            await asyncio.gather(self._lock(marker), self._look_for_stored_cancel())
             self._delivering = True
         return not self.given_up.is_set()
 
@@ -87,13 +94,25 @@ class Exchange:
         await self._send(message)
         self._written |= wanted
 
+    async def _lock(self, marker: Marker) -> None:
+        if not self._locked_within(LOCK / 10):
+            self._locked = replace(marker, locked_at=self._markers.now)
+            await self._markers.set_locked(marker, True)
+
+    def _locked_within(self, time: timedelta) -> bool:
+        since = self._locked.locked_at if self._locked else None
+        return since is not None and self._markers.now - since <= time
+
     async def _look_for_stored_cancel(self) -> None:
         if self._watched and await self._cancellations.take_stored(self._watched):
             self.given_up.set()
 
     async def _settle(self, marker: Marker) -> None:
         try:
-            await (self._markers.close(marker) if self._written else self._markers.set_locked(marker, False))
+            if self._written:
+                await self._markers.close(marker)
+            elif self._locked_within(LOCK):  # else it has lapsed, and a lock that is there now is another's
+                await self._markers.set_locked(marker, False)
         except GatepostError as error:
             log().warning("outcome left uncollected", error=describe(error))
 

@@ -58,7 +58,7 @@ class Tools:
     async def _run(self, ctx: Context, name: str, arguments: dict[str, Json]) -> HandlerResult:
         exchange = exchange_of(ctx)
         exchange.watch_for_cancel(ctx)
-        marker, follower = await self._attaching.attach(exchange.access, name, arguments)
+        marker, follower = await self._attaching.attach(exchange, name, arguments)
         hold, url = Hold(ctx, follower), base_url(exchange.http)
         if tasks.declared(ctx):
             view = await hold.until(lambda view: not view.busy, min(self._hold, TASK_AFTER_SECONDS))

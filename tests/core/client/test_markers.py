@@ -27,7 +27,9 @@ async def test_changing_a_closed_marker_leaves_the_next_one_alone(stage):
     markers = (await stage.serve(App(actions=[unused])))._backend.markers
     await markers.close(first := await markers.open("key", DAY))
     second = await markers.open("key", DAY)
-    await markers.set_locked(first, True)
+    await markers.set_locked(first, False)
     await markers.close(first)
     found = await markers.read("key")
-    assert (found.id, found.locked_at) == (second.id, None)
+    assert (found.id, found.locked_at) == (second.id, found.opened_at)
+    await markers.set_locked(second, False)
+    assert (await markers.read("key")).locked_at is None
