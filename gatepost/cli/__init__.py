@@ -10,6 +10,7 @@ from gatepost.cli.command import guarded
 COMMANDS = [
     *("init:init", "workers:dev", "workers:worker", "serve:serve", "serve:token"),
     *("call:call", "runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"),
+    *("review:comment", "review:reassign"),
     *("grants:grant", "grants:grants", "grants:revoke"),
     *("runs:runs", "runs:show", "decisions:decisions", "audit:audit", "graph:graph", "check:check"),
     *("runs:cancel", "runs:retry", "runs:fork"),

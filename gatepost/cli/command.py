@@ -66,15 +66,19 @@ def exit_code(error: "GatepostError") -> Exit:
     return Exit.FAILED
 
 
-def _report(error: "GatepostError", *, as_json: bool) -> None:
+def error_json(error: "GatepostError") -> dict[str, object]:
     from gatepost.core.model.errors import Queued
     from gatepost.core.model.receipt import Refused
 
+    facts: dict[str, object] = {"code": error.code, "message": str(error)}
+    if isinstance(error, Refused):
+        facts["receipt"] = error.receipt
+    if isinstance(error, Queued):
+        facts["id"] = error.id
+    return {"error": facts}
+
+
+def _report(error: "GatepostError", *, as_json: bool) -> None:
     say(f"{error.code}: {error}", err=True)
     if as_json:
-        facts: dict[str, object] = {"code": error.code, "message": str(error)}
-        if isinstance(error, Refused):
-            facts["receipt"] = error.receipt
-        if isinstance(error, Queued):
-            facts["id"] = error.id
-        print_json({"error": facts})
+        print_json(error_json(error))

@@ -1,12 +1,11 @@
 """A reviewer's commands."""
 
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gatepost.cli.command import AsJson, Exit
+from gatepost.cli.command import AsJson
 from gatepost.cli.options import By, Groups, SignalId, read_json
 from gatepost.cli.output import clock, print_json, say
 
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
     from gatepost import Client
 
 RequestId = Annotated[str, typer.Argument(metavar="REQUEST", help="The request's id, as the inbox lists it.")]
+Author = Annotated[str, typer.Option("--by", metavar="NAME", help="Who you are. It goes into the audit trail.")]
 Comment = Annotated[str | None, typer.Option(metavar="TEXT", help="It goes with your vote.")]
 Revision = Annotated[
     int | None,
@@ -45,7 +45,9 @@ async def inbox(
 
 
 async def approve(
-    request_id: RequestId,
+    request_ids: Annotated[
+        list[str], typer.Argument(metavar="REQUEST...", help="The requests' ids, as the inbox lists them.")
+    ],
     by: By = None,
     groups: Groups = None,
     comment: Comment = None,
@@ -54,14 +56,22 @@ async def approve(
     id: SignalId = None,
     as_json: AsJson = False,
 ) -> None:
-    """Approve a request."""
-    from gatepost import Client
+    """Approve a request, or several."""
+    from gatepost import Client, Invalid
+    from gatepost.cli.approve_many import approve_many
+    from gatepost.cli.confirming import shown_revision
     from gatepost.cli.views import print_request
 
     changes = read_json(params, "--params")
+    if len(request_ids) > 1 and params is not None:
+        raise Invalid("--params changes one request. Name only that one.")
     client = await Client.connect()
+    if len(request_ids) > 1:
+        await approve_many(client, request_ids, by, groups or (), comment, revision, id, as_json=as_json)
+        return
+    [request_id] = request_ids
     question = "Approve this?" if changes is None else f"Approve this, changed to {params}?"
-    seen = revision or await _shown_revision(client, request_id, by, question, as_json)
+    seen = revision or await shown_revision(client, request_id, by, question, as_json)
     request = await client.approve(
         request_id, by=by, groups=groups or (), comment=comment, params=changes, revision=seen, id=id
     )
@@ -79,35 +89,51 @@ async def reject(
 ) -> None:
     """Reject a request."""
     from gatepost import Client
+    from gatepost.cli.confirming import shown_revision
     from gatepost.cli.views import print_request
 
     client = await Client.connect()
-    seen = revision or await _shown_revision(client, request_id, by, "Reject this?", as_json)
+    seen = revision or await shown_revision(client, request_id, by, "Reject this?", as_json)
     request = await client.reject(request_id, by=by, groups=groups or (), comment=comment, revision=seen, id=id)
     (print_json if as_json else print_request)(request)
 
 
-async def _shown_revision(client: "Client", request_id: str, by: str | None, question: str, as_json: bool) -> int:
-    """A vote is for a later revision than the first only if a person has had it on the screen."""
-    from gatepost import Invalid
-    from gatepost.cli.asking import ask
+async def comment(
+    request_id: RequestId,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What you ask, or answer.")],
+    by: Author,
+    groups: Groups = None,
+    id: SignalId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Comment on a request, without deciding it."""
+    from gatepost import Client
     from gatepost.cli.views import print_request
-    from gatepost.core.model.request import needs_name
-    from gatepost.core.worker.replies import read_verdict
 
-    if as_json or not (sys.stdin.isatty() and sys.stdout.isatty()):
-        return 1
-    request = await client.request(request_id.strip())
-    if not request.status.open:
-        return request.revision  # The run says who settled it, and how.
-    if by is None and needs_name(request):
-        raise Invalid("This request needs to know who you are. Add --by NAME.")
-    print_request(request)
-    say()
-    if read_verdict(await ask(f"{question} [y/N] ") or "") != "approve":
-        say("Nothing was sent.", err=True)
-        raise typer.Exit(Exit.FAILED)
-    return request.revision
+    client = await Client.connect()
+    request = await client.comment(request_id, text, by=by, groups=groups or (), id=id)
+    (print_json if as_json else print_request)(request)
+
+
+async def reassign(
+    request_id: RequestId,
+    to: Annotated[str, typer.Option(metavar="NAME", help="Who gets the place.")],
+    by: Author,
+    groups: Groups = None,
+    instead_of: Annotated[str | None, typer.Option(metavar="NAME", help="Whose place it is, if not yours.")] = None,
+    comment: Annotated[str | None, typer.Option(metavar="TEXT", help="Why it is handed over.")] = None,
+    id: SignalId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hand a reviewer's place to another person."""
+    from gatepost import Client
+    from gatepost.cli.views import print_request
+
+    client = await Client.connect()
+    request = await client.reassign(
+        request_id, to=to, by=by, groups=groups or (), instead_of=instead_of, comment=comment, id=id
+    )
+    (print_json if as_json else print_request)(request)
 
 
 async def _watch(client: "Client", by: str | None, groups: Sequence[str], seconds: float, as_json: bool) -> None:

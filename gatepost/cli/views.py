@@ -3,10 +3,12 @@
 import json
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
+from gatepost.cli.chain import review_lines
 from gatepost.cli.output import clock, due, print_fields, print_table, say
 from gatepost.core.client.queued import QueuedDecision, is_overdue
-from gatepost.core.model.request import Request, kind_of, needs_name, takes_only_votes
+from gatepost.core.model.request import Request, kind_of, needs_name, progress, takes_only_votes
 from gatepost.core.model.run import Run
 
 RECENT_MESSAGES = 20
@@ -46,11 +48,7 @@ def _print_context(run: Run) -> None:
 
 def print_request(request: Request, queued: Sequence[QueuedDecision] = ()) -> None:
     """Everything that a reviewer decides on, with nothing cut."""
-    policy, is_open, kind = request.policy, request.status.open, kind_of(request)
-    votes = [
-        f"{vote.by or 'somebody'}: {vote.decision}" + (f" ({vote.comment})" if vote.comment else "")
-        for vote in request.votes
-    ]
+    is_open, kind = request.status.open, kind_of(request)
     print_fields(
         [
             ("request", request.id),
@@ -63,12 +61,11 @@ def print_request(request: Request, queued: Sequence[QueuedDecision] = ()) -> No
             ("prompt", request.prompt if request.prompt != request.reason else None),
             ("form", _form(request) if is_open and kind.takes_answer else None),
             ("started by", request.started_by),
-            ("reviewers", ", ".join(policy.reviewers or [])),
-            ("approvals", _approvals(request)),
-            *[("vote", vote) for vote in votes],
+            *review_lines(request),
             *[("queued", _queued(each)) for each in queued],
             ("claimed by", request.claimed_by),
-            ("expires", f"{clock(request.deadline)} ({due(request.deadline)})" if request.deadline and is_open else ""),
+            ("expires", _deadline(request.deadline) if is_open else None),
+            ("all due", _deadline(request.final_deadline) if is_open else None),
         ]
     )
 
@@ -80,13 +77,15 @@ def request_json(request: Request, queued: Sequence[QueuedDecision]) -> dict[str
 
 
 def print_inbox(requests: Iterable[Request]) -> None:
-    rows = [
-        (each.id, each.graph, each.revision, _approvals(each), due(each.deadline), _asks(each)) for each in requests
-    ]
+    rows = [(each.id, each.graph, each.revision, progress(each), due(each.deadline), _asks(each)) for each in requests]
     if rows:
         print_table(["REQUEST", "GRAPH", "REV", "APPROVALS", "EXPIRES", "ASKS"], rows)
     else:
         say("Nothing to review.")
+
+
+def _deadline(time: datetime | None) -> str | None:
+    return None if time is None else f"{clock(time)} ({due(time)})"
 
 
 def _queued(queued: QueuedDecision) -> str:
@@ -96,11 +95,6 @@ def _queued(queued: QueuedDecision) -> str:
 
 def _asks(request: Request) -> str:
     return kind_of(request).summary.format(action=request.action, params=_json(request.params), reason=request.reason)
-
-
-def _approvals(request: Request) -> str | None:
-    given = sum(vote.decision == "approve" for vote in request.votes)
-    return f"{given} of {request.policy.quorum}" if request.policy.quorum else None
 
 
 def _form(request: Request) -> str | None:

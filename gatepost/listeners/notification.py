@@ -7,11 +7,14 @@ from datetime import UTC
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import Event, EventKind
 from gatepost.core.model.ids import request_path
-from gatepost.core.model.request import Request, deciders, justification, kind_of, question_of, subject
+from gatepost.core.model.request import Request, deciders, justification, kind_of, progress, question_of, subject
 from gatepost.core.model.serialization import Json
 
 HEADINGS: dict[str, str] = {
     EventKind.REQUEST_OPENED: "{Need} needed",
+    EventKind.REQUEST_STAGE_OPENED: "{Need} needed",
+    EventKind.REQUEST_COMMENTED: "Comment",
+    EventKind.REQUEST_REASSIGNED: "Handed over",
     EventKind.REQUEST_REMINDED: "Reminder, {need} needed",
     EventKind.REQUEST_ESCALATED: "Escalated, {need} needed",
     EventKind.REQUEST_APPROVED: "Approved",
@@ -69,6 +72,7 @@ class Notification:
         return {
             "Request": request.id,
             "Decided by": deciders(request),
+            **self._news(),
             "Action": request.action,
             "Question": question_of(request),
             "Parameters": request.params,
@@ -77,6 +81,20 @@ class Notification:
             "Started by": request.started_by,
         }
 
+    def _news(self) -> dict[str, Json]:
+        """What the event adds to a request that was open already."""
+        event, request = self._event, self._request
+        if event.kind == EventKind.REQUEST_COMMENTED:
+            return {"From": event.by, "Comment": event.text}
+        if event.kind == EventKind.REQUEST_REASSIGNED:
+            moved = request.reassignments[-1]
+            stage = moved.stage if request.policy.stages else None
+            return {"From": moved.instead_of, "To": moved.to, "In stage": stage, "By": moved.by, "Reason": event.text}
+        if event.kind == EventKind.REQUEST_STAGE_OPENED:
+            edited = request.revision if request.revision > 1 else None
+            return {"Approved so far by": [vote.by for vote in request.votes] or None, "Revision": edited}
+        return {}
+
     def _shown(self, value: Json) -> str:
         text = "".join(c if c.isprintable() else json.dumps(c)[1:-1] for c in json.dumps(value, ensure_ascii=False))
         return _MARKUP.sub(lambda found: f"\\u{ord(found[0][-1]):04x}", text) if self._chat else text
@@ -84,5 +102,5 @@ class Notification:
 
 def _terms(request: Request) -> list[str]:
     deadline = request.deadline and f"{request.deadline.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC, when it expires"
-    votes = [f"Approvals: {len(request.votes)} of {request.policy.quorum}"] if request.policy.quorum else []
+    votes = [f"Approvals: {given}"] if (given := progress(request)) else []
     return [f"Deadline: {deadline or 'none'}", *votes]

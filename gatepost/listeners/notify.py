@@ -11,6 +11,7 @@ from gatepost.core.model.events import Event
 from gatepost.core.model.request import is_waived
 from gatepost.core.model.serialization import digest
 from gatepost.extras import need
+from gatepost.listeners.audience import audience
 from gatepost.listeners.destination import BuiltinListener, Destination, pick_kinds
 from gatepost.listeners.notification import HEADINGS, Notification
 from gatepost.listeners.outbound import Undelivered
@@ -23,10 +24,10 @@ _SCHEME = r"[A-Za-z][A-Za-z0-9+]*://"
 
 
 class Notify(BuiltinListener):
-    """A listener that sends a message on a new request, a reminder, an escalation and the decision.
+    """A listener that sends a message on a new request or stage, reminder, escalation, comment, hand-over or decision.
 
     The apprise `urls` hear of every request. `reviewers` maps names and `group:<name>` entries to the URLs that hear
-    of the requests whose policy has that entry; those in `escalate_to` hear from the escalation on.
+    of the requests whose open stage has that entry; those in `escalate_to` hear from the escalation on.
     """
 
     def __init__(
@@ -71,12 +72,9 @@ class Channel(Destination):
 
     def wants(self, event: Event) -> bool:
         request = event.request
-        if request is None or not super().wants(event) or is_waived(request):
+        if request is None or not super().wants(event) or is_waived(request) or request.grant:
             return False
-        policy = request.policy
-        lists = [policy.reviewers, *request.also_among, policy.escalate_to if request.escalated else None]
-        asked = {EVERY, *(_entry(entry) for entries in lists for entry in entries or ())}
-        return not asked.isdisjoint(self._entries)
+        return not {EVERY, *map(_entry, audience(event, request))}.isdisjoint(self._entries)
 
     def check(self) -> None:
         _site()

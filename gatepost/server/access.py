@@ -3,31 +3,27 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import chain
-from typing import Any, Literal
+from typing import Any
 
 from gatepost.core.client.base import RunInput
-from gatepost.core.client.delegate import DelegateClient, Follower
+from gatepost.core.client.delegate import Follower
 from gatepost.core.client.edits import first_proposal
 from gatepost.core.client.queued import QueuedDecision
 from gatepost.core.client.run_view import RunView
 from gatepost.core.graph.action import Action
-from gatepost.core.model import identity, ids, limits
+from gatepost.core.model import ids
 from gatepost.core.model.errors import NotFound, RunExists, suggest
 from gatepost.core.model.events import Event
 from gatepost.core.model.policy import Policy, Risk
-from gatepost.core.model.receipt import Refused, unnamed
+from gatepost.core.model.receipt import unnamed
 from gatepost.core.model.request import Request, RequestStatus, sole_question
 from gatepost.core.model.run import Run, RunStatus, RunSummary
 from gatepost.core.model.serialization import Json
 from gatepost.server.cache import Place
-from gatepost.server.caller import Caller, Scope
+from gatepost.server.caller import Scope
 from gatepost.server.idempotency import resendable, signal_id, starting
 from gatepost.server.problems import Denied
-from gatepost.server.rights import Rights
-from gatepost.server.site import Site
-
-Decision = Literal["approve", "reject", "claim", "release"]
+from gatepost.server.voting import Voting
 
 
 @dataclass(frozen=True)
@@ -48,34 +44,22 @@ class Case:
     cancelling: bool
 
 
-class Access(Rights):
+class Access(Voting):
     """The client as one caller may use it.
 
     A missing scope is `Denied`. Another's run is `NotFound`, since run ids can be guessed. `key` is the caller's
     idempotency key: the same call under the same key counts once, and another caller's key never collides with it.
     """
 
-    def __init__(self, site: Site, caller: Caller) -> None:
-        super().__init__(caller)
-        self._site = site
-        self._client = DelegateClient(site.client, via=caller.via, unverified=caller.unverified)
-
     async def inbox(self, *, everything: bool = False) -> list[Request]:
-        """The open requests that are left for the caller, or all that they may see. It may lag a moment."""
+        """The open requests that are left for the caller, or all that are listed for them. It may lag a moment."""
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
         listed = await self._site.open_requests.read()
-        return list(filter(self.sees if everything else self.awaited_by, listed))
+        return list(filter(self.lists if everything else self.awaited_by, listed))
 
     async def split(self, listed: list[Request], at: Place) -> tuple[list[Request], list[Request]]:
         """Of what `inbox` gave, the requests before a place and those after it."""
         return await self._site.open_requests.split(listed, at)
-
-    async def request(self, request_id: str) -> Request:
-        """A request as its run has it now, open or settled."""
-        self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
-        request = await self._client.request(request_id)
-        self._require_visible(request)
-        return request
 
     async def case(self, request_id: str) -> Case:
         """From one reading of the history, so that its parts agree."""
@@ -89,38 +73,6 @@ class Access(Rights):
         events = [event for event in trail if event.request_id == request.id]
         proposed = first_proposal(run_view, request, events)
         return Case(request, run, events, whole, run_view.queued(request.id), proposed, run_view.cancelling)
-
-    async def decide(
-        self,
-        request_id: str,
-        decision: Decision,
-        *,
-        comment: str | None = None,
-        params: Mapping[str, object] | str | None = None,
-        revision: int = 1,
-        lease: timedelta | None = None,
-        key: str | None = None,
-    ) -> Request:
-        """The run judges it: this raises `Refused` or `Queued` as the client does."""
-        await self._require_may_decide(request_id)
-        fields = {"decision": decision, "comment": comment, "params": params, "revision": revision}
-        return await self._signal(request_id, {**fields, "lease": lease}, key)
-
-    async def answer(
-        self,
-        request_id: str,
-        *,
-        text: str | None = None,
-        data: Json = None,
-        comment: str | None = None,
-        revision: int = 1,
-        key: str | None = None,
-    ) -> Request:
-        """Reply to a request, and return without waiting for the run."""
-        await self._require_may_decide(request_id)
-        return await self._signal(
-            request_id, {"text": text, "data": data, "comment": comment, "revision": revision}, key
-        )
 
     async def allow(
         self,
@@ -298,43 +250,7 @@ class Access(Rights):
             raise Denied(str(refusal.code), refusal.message)
         return question.id
 
-    async def _require_may_decide(self, request_id: str) -> None:
-        """One who only starts runs may answer their own run's plain questions, and nothing else."""
-        self.require(Scope.REVIEW, Scope.START)
-        if not self.can(Scope.REVIEW) and not self.may_decide(await self.request(request_id)):
-            self.require(Scope.REVIEW)
-
-    async def _signal(self, request_id: str, fields: dict[str, Json], key: str | None) -> Request:
-        """An outsider's attempt is sent too, so that it is in the audit; they learn nothing from its refusal."""
-        fields = fields | await self._sender(request_id, key)
-        try:
-            with resendable():
-                request = await self._client.signal_request(request_id, fields, by=self._by)
-        except Refused as refused:
-            known = refused.request
-            if known is None and refused.receipt.status is not None:
-                known = await self._client.request(request_id)
-            if known is not None:
-                self._site.open_requests.note(known)
-                self._require_visible(known)
-            raise
-        self._site.open_requests.note(request)
-        return request
-
-    async def _sender(self, request_id: str | None, key: str | None) -> dict[str, Json]:
-        """A signal's `groups` and `id`. Of more groups than it can hold, those that the request names go first."""
-        groups = sorted(self.caller.groups)
-        if len(groups) > limits.GROUPS and request_id is not None:
-            request = await self._client.request(request_id)
-            reviewers = list(chain(request.policy.reviewers or (), *request.also_among))
-            groups.sort(key=lambda group: not identity.among(reviewers, None, [group]))
-        return {"groups": groups[: limits.GROUPS] or None, "id": signal_id(self.caller, key)}
-
     def _require_started(self, started: Run | Request) -> None:
         """The same id and input is the same run to the client, which would hand over another's."""
         if not self.owns(started):
             raise RunExists(f"Run {started.run_id} exists, and someone else started it. Choose another run_id.")
-
-    def _require_visible(self, request: Request) -> None:
-        if not self.sees(request):
-            raise Denied("not_eligible", f"{self._by} is not among the reviewers of this request.") from None

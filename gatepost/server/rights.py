@@ -1,6 +1,10 @@
 """Who may see and do what. These rules read nothing and send nothing."""
 
+from collections.abc import Iterable
+
 from gatepost.core.model import identity
+from gatepost.core.model.places import may_comment, may_move_others
+from gatepost.core.model.policy import stage_numbers
 from gatepost.core.model.request import Request, for_starter, has_voted, is_own, is_reviewer, reviewer_lists
 from gatepost.core.model.run import Run
 from gatepost.server.caller import Caller, Scope
@@ -31,7 +35,7 @@ class Rights:
         return self.can(Scope.START) and (self.caller.unverified or identity.same(started.started_by, self.caller.name))
 
     def reviews(self, request: Request) -> bool:
-        """Whether the caller is among its reviewers. The starter of the run may be, and can then only reject."""
+        """Whether the caller is among the open stage's reviewers. The run's starter may be, and can only reject."""
         # Thousands of requests share a few lists of reviewers, and a person may be in hundreds of groups.
         lists = tuple(map(tuple, reviewer_lists(request)))
         if request.reassignments:
@@ -50,10 +54,28 @@ class Rights:
         """Whether it is left for the caller to decide."""
         return self.may_decide(request) and not has_voted(request, self._by)
 
-    def sees(self, request: Request) -> bool:
+    def may_comment(self, request: Request) -> bool:
+        scoped = self.can(Scope.REVIEW) or self.owns(request)
+        return scoped and may_comment(request, self._by, self.caller.groups)
+
+    def moves_others(self, request: Request, stages: Iterable[int]) -> bool:
+        """Whether the policy lets the caller hand over other people's places, in one of these stages."""
+        groups = self.caller.groups
+        return self.can(Scope.REVIEW) and any(may_move_others(request, each, self._by, groups) for each in stages)
+
+    def lists(self, request: Request) -> bool:
+        """Whether it is among all the caller's open requests. One whose turn is still to come is not."""
         if self.can(Scope.AUDIT) or self.reviews(request) or self.owns(request):
             return True
         return self.can(Scope.REVIEW) and has_voted(request, self._by)
+
+    def sees(self, request: Request) -> bool:
+        """Whether the caller may open it, which anyone with a part in it may."""
+        return (
+            self.lists(request)
+            or self.may_comment(request)
+            or self.moves_others(request, stage_numbers(request.policy))
+        )
 
     def sees_run(self, run: Run) -> bool:
         return self.can(Scope.AUDIT) or self.owns(run)

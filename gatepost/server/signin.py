@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
+from gatepost.core.client.chain import named_entries
 from gatepost.core.model import identity
 from gatepost.core.model.errors import GatepostError
 from gatepost.server.cookies import Cookie
@@ -31,7 +32,7 @@ Field = Annotated[str, Form()]
 class SignIn:
     """What the sign-in page offers: to choose a name, to give a token, to go to the provider.
 
-    `groups` are those that open requests wait for. Only one who may choose their own is told.
+    `groups` are those that open requests name. Only one who may choose their own is told.
     """
 
     by_name: bool
@@ -48,7 +49,7 @@ async def sign_in_page(http: Request, next: str = "/") -> Response:
     site, groups = site_of(http), set[str | None]()
     if not site.settings.authenticates:
         with suppress(GatepostError):
-            entries = {entry for each in await site.open_requests.read() for entry in each.policy.reviewers or ()}
+            entries = {entry for each in await site.open_requests.read() for entry in named_entries(each)}
             groups = set(map(identity.group_of, entries))
     return _page(http, next, groups=sorted(filter(None, groups)))
 

@@ -27,6 +27,8 @@ TABLE = {
     "POST /api/approvals/{refund}/approve": "401 401 403 403 403 200 403 403 200 403",
     "POST /api/approvals/{refund}/reject": "401 401 403 403 403 200 403 403 200 403",
     "POST /api/approvals/{refund}/answer": "401 401 403 403 403 200 403 403 200 403",
+    "POST /api/approvals/{refund}/comment": "401 401 403 200 403 200 403 403 200 403",
+    "POST /api/approvals/{refund}/reassign": "401 401 403 403 403 403 403 403 403 403",
     "POST /api/approvals/{question}/answer": "401 401 403 200 403 200 200 403 200 200",
     "GET /api/actions": "401 401 403 200 200 403 403 200 200 200",
     "POST /api/actions/{action}": "401 401 403 200 200 403 403 403 200 200",
@@ -55,7 +57,8 @@ BODIES = {
     **{name: {"json": {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}} for name in ("mcp", "")},
     "runs": {"json": {"graph": "chat"}},
     "{refund}": {"data": {"do": "approve", "revision": "1", "id": "click"}},
-    **{name: {"json": {"text": "approve"}} for name in ("answer", "resume", "messages")},
+    **{name: {"json": {"text": "approve"}} for name in ("answer", "resume", "messages", "comment")},
+    "reassign": {"json": {"to": "cy"}},
 }
 
 

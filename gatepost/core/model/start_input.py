@@ -9,7 +9,7 @@ from gatepost.core.model import ids, limits
 from gatepost.core.model.errors import Invalid, clip, describe
 from gatepost.core.model.message import Message
 from gatepost.core.model.policy import LenientRisk, Policy, Risk
-from gatepost.core.model.serialization import Json, canonical, digest, dump, parse_payload
+from gatepost.core.model.serialization import Json, Record, canonical, digest, dump, parse_payload
 from gatepost.core.model.signals import Sender
 
 _MESSAGES = TypeAdapter(list[Message])
@@ -41,14 +41,19 @@ class Start(Sender):
         return (Message(role="user", text=dump(self.input).decode(), by=self.by, data=self.input),)
 
 
-class Allow(Sender):
-    """The start input of `gatepost.approval`: the arguments of `allow`."""
+class AllowFields(Record):
+    """What `allow` asks to have approved, however it is sent."""
 
     prompt: StrictStr
     action: Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_LENGTH)]
     params: dict[str, Json] | StrictStr = {}
     risk: LenientRisk = Risk.MEDIUM
     policy: Policy | None = None
+
+
+class Allow(AllowFields, Sender):
+    """The start input of `gatepost.approval`: the arguments of `allow`."""
+
     callback_url: Annotated[StrictStr, Field(max_length=2000)] | None = None
     run_id: StrictStr | None = Field(None, exclude=True, description="Ignored: the workflow id names the run.")
 

@@ -2,6 +2,8 @@
 
 from a2a.types import Part, TaskState
 
+from gatepost.core.client.chain import open_stage
+from gatepost.core.client.comments import unanswered
 from gatepost.core.client.run_view import RunView, StatusChange
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.ids import request_path
@@ -56,18 +58,25 @@ def _awaited(change: StatusChange, site: str) -> list[Part]:
     if change.listening and not lines:
         lines.append(change.text or "Waiting for your next message.")
     lines += [
-        f"Waiting for a person's {title(each).removeprefix('an ')}\n{_link(each, site)}"
+        f"Waiting for a person's {title(each).removeprefix('an ')}{_stage(each)}\n{_link(each, site)}"
         for each in change.requests
         if not for_starter(each)
     ]
+    lines += [f"A reviewer wrote: {comment.text}" for each in change.requests for comment in unanswered(each)]
     listed = [_described(each, site) for each in change.requests]
     return parts_of("\n\n".join(lines), {"requests": listed} if listed else None)
+
+
+def _stage(request: Request) -> str:
+    return f" ({stage})" if (stage := open_stage(request)) else ""
 
 
 def _described(request: Request, site: str) -> dict[str, Json]:
     facts = request.model_dump(mode="json", include={"id", "reason", "action", "params", "deadline"}, exclude_none=True)
     form = {"form": request.form} if request.form and for_starter(request) else {}
-    return {**facts, **form, "url": _link(request, site), "answerable": for_starter(request)}
+    stages = {"stage": request.stage, "stages": len(request.policy.stages)} if request.policy.stages else {}
+    comments = {"comments": [each.text for each in said]} if (said := unanswered(request)) else {}
+    return {**facts, **form, **stages, **comments, "url": _link(request, site), "answerable": for_starter(request)}
 
 
 def _link(request: Request, site: str) -> str:

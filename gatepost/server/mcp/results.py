@@ -4,6 +4,8 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
+from gatepost.core.client.chain import open_stage
+from gatepost.core.client.comments import unanswered
 from gatepost.core.client.run_view import RunView
 from gatepost.core.graph.action import Action
 from gatepost.core.model.errors import clip
@@ -29,9 +31,11 @@ def unfinished(view: RunView, base_url: str) -> CallToolResult:
 
 
 def standing(view: RunView, base_url: str) -> str:
-    """How a call stands, with the link to its latest request or else to its run."""
+    """How a call stands, with the link to its latest request or else to its run, and what reviewers have asked."""
     path = request_path(next(reversed(view.requests))) if view.requests else run_path(view.run_id)
-    return f"{_state(view)} See {base_url}{path}"
+    comments = (comment for request in view.open.values() for comment in unanswered(request))
+    said = (f"{each.by} commented, and this decides nothing: {dump(each.text).decode()}" for each in comments)
+    return "\n".join([f"{_state(view)} See {base_url}{path}", *said])
 
 
 def finished(view: RunView, trail: list[Event], action: Action[..., Any] | None) -> CallToolResult:
@@ -53,7 +57,8 @@ def _state(view: RunView) -> str:
     if any(request.form == OUTCOME_FORM for request in view.open.values()):
         return "The outcome of the call is unknown: it was started, and did not report back. A person has been asked."
     if view.open:
-        return "The call is waiting for a person's approval, and has not run."
+        stages = "".join(f" in {stage}" for stage in map(open_stage, view.open.values()) if stage)
+        return f"The call is waiting for a person's approval{stages}, and has not run."
     if view.status is RunStatus.STALLED:
         return f"The call is waiting for a deploy. {view.error}"
     return "The call is running." if view.begun else "The call is waiting for a worker, and has not run."

@@ -1,16 +1,19 @@
 """What each button of a request's form does."""
 
+from dataclasses import replace
+
 from gatepost.core.graph.app import Deployment
 from gatepost.core.model.errors import Invalid
 from gatepost.core.model.receipt import Code, Refusal, Refused
-from gatepost.core.model.request import Request, kind_of, may_not_approve
+from gatepost.core.model.request import Request, kind_of, may_not_approve, stage_policy
 from gatepost.core.model.serialization import Json, parse
-from gatepost.server.access import Access, Decision
+from gatepost.server.access import Access
 from gatepost.server.pages.difference import difference, edit_of
 from gatepost.server.pages.draft import Draft, Notice, answer_form, edit_form, may_not_mean_approval
 from gatepost.server.pages.edit_preview import params_after
 from gatepost.server.pages.fields import Field, Posted
 from gatepost.server.pages.wording import verdict
+from gatepost.server.voting import Decision
 
 _STALE = Notice(
     "warn",
@@ -27,6 +30,7 @@ _UNCONFIRMED = Notice(
 _RESTORED = Notice(
     "info", "What you typed here earlier is back", "It is kept in this tab until you decide or sign out."
 )
+_COMMENTED = Notice("good", "Your comment was sent", "It decides nothing.")
 _UNCHANGED = Notice("info", "You have changed nothing", "Change a value, or cancel and approve it as it is.")
 
 
@@ -41,8 +45,10 @@ class Submission:
             raise Invalid("The form is not whole, so nothing was sent. Open the request again.")
         self._revision = int(self._text("revision"))
         self._draft = Draft(comment=self._text("comment"), typed=True, confirmed=bool(self._text("confirmed")))
+        self._draft.to, self._draft.instead_of = self._text("to"), self._text("instead_of")
+        self._sent: Notice | None = None
         if kind_of(request).takes_answer:
-            self._draft.form = answer_form(request, posted)
+            self._draft.form = None if self._text("no_form") else answer_form(request, posted)
         elif self._text("step") in ("edit", "confirm"):
             self._draft.step, self._draft.form = "edit", edit_form(request, posted)
 
@@ -60,14 +66,20 @@ class Submission:
 
     def shown_on(self, request: Request) -> Draft:
         """The draft, unless it was made for a request that has since changed. Then its form is only shown."""
+        if self._sent:  # a comment or a hand-over counts whatever the revision
+            current = request.status.open and request.revision == self._revision
+            return replace(self._draft, notice=self._sent) if current else self._outdated(self._sent)
         if not request.status.open:
             late = Notice("warn", "Too late: this was already settled", f"{verdict(request)}.")
             return self._outdated(None if self._button == "restore" else late)
         return self._draft if request.revision == self._revision else self._outdated(_STALE)
 
     def _outdated(self, notice: Notice | None) -> Draft:
-        comment = self._draft.comment
-        return Draft(comment=comment, unsent=self._draft.form, notice=notice, typed=bool(comment))
+        return replace(self._words_only(), unsent=self._draft.form, notice=notice)
+
+    def _words_only(self) -> Draft:
+        comment, to, instead_of = self._draft.comment, self._draft.to, self._draft.instead_of
+        return Draft(comment=comment, to=to, instead_of=instead_of, typed=bool(comment or to or instead_of))
 
     async def _act(self) -> Request | None:
         if self._approves and not self._draft.confirmed and may_not_mean_approval(self._request, self._draft.comment):
@@ -84,9 +96,13 @@ class Submission:
                 return await self._answer()
             case "claim" | "release" as step:
                 await self._access.decide(self._request.id, step, key=self._key)
-                self._draft.typed = bool(self._draft.comment or self._draft.form)
+                self._draft.typed = bool(self._words_only().typed or self._draft.form)
+            case "comment":
+                await self._send_comment()
+            case "reassign":
+                await self._hand_over()
             case "cancel":
-                self._draft = Draft(comment=self._draft.comment, typed=bool(self._draft.comment))
+                self._draft = self._words_only()
             case "restore":
                 self._draft.notice = _RESTORED
             case "edit" if kind_of(self._request).takes_edit:
@@ -103,6 +119,23 @@ class Submission:
             params=edit,
             revision=self._revision,
             key=self._key,
+        )
+
+    async def _send_comment(self) -> None:
+        if self._comment is None:
+            raise Invalid("Write your comment in the box first.")
+        await self._access.comment(self._request.id, self._comment, key=self._key)
+        self._draft.comment, self._sent = "", _COMMENTED
+
+    async def _hand_over(self) -> None:
+        draft = self._draft
+        to, giver, draft.handing_over = draft.to.strip(), draft.instead_of.strip() or None, True
+        if not to:
+            raise Invalid("Write the name of the person who gets the place.")
+        await self._access.reassign(self._request.id, to=to, instead_of=giver, comment=self._comment, key=self._key)
+        self._draft = Draft(form=draft.form if giver else None)
+        self._sent = Notice(
+            "good", "Handed over", f"{to} now has {f'the place of {giver}' if giver else 'your place'}."
         )
 
     async def _answer(self) -> Request | None:
@@ -160,7 +193,7 @@ class Submission:
         """Under a quorum, an answer from a form is a vote to approve, if this person may approve."""
         request = self._request
         if self._button == "answer":
-            return bool(self._draft.form and request.policy.quorum) and not may_not_approve(
+            return bool(self._draft.form and stage_policy(request).quorum) and not may_not_approve(
                 request, self._access.caller.name
             )
         return self._button in ("approve", "send-edit")

@@ -1,10 +1,16 @@
 """All that the page of one request shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
 
+from gatepost.core.client.chain import Stage, chain_of
+from gatepost.core.client.comments import discussion, reason_for
 from gatepost.core.graph.app import Deployment
+from gatepost.core.model import identity
 from gatepost.core.model.outcome import Ending
-from gatepost.core.model.request import Request, answer_of, kind_of
+from gatepost.core.model.policy import approvals_needed
+from gatepost.core.model.request import Comment, Reassignment, Request, answer_of, kind_of, stage_start
 from gatepost.core.model.serialization import Json
 from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
@@ -23,9 +29,36 @@ class Detail:
     def request(self) -> Request:
         return self.case.request
 
-    @property
+    @cached_property
     def edits(self) -> list[timeline.Edit]:
         return list(timeline.edits(self.request, self.case.events))
+
+    @cached_property
+    def chain(self) -> list[Stage]:
+        return chain_of(self.request)
+
+    @property
+    def stage(self) -> Stage:
+        return self.chain[self.request.stage - 1]
+
+    @property
+    def stage_start(self) -> datetime:
+        return stage_start(self.request)
+
+    @cached_property
+    def comments(self) -> list[Comment]:
+        """The words of a cleared vote are beside the edit that cleared it."""
+        return discussion(self.request, (vote for edit in self.edits for vote in edit.cleared))
+
+    def reason_for(self, moved: Reassignment) -> str | None:
+        return reason_for(self.request, moved)
+
+    def is_starter(self, name: str) -> bool:
+        return identity.same(name, self.request.started_by)
+
+    @property
+    def one_vote_settles(self) -> bool:
+        return approvals_needed(self.request.policy) <= 1
 
     @property
     def action_status(self) -> list[timeline.Line]:
@@ -45,7 +78,7 @@ class Detail:
     @property
     def asks_to_confirm(self) -> bool:
         """Whether a button on the page approves, and would be held back by the comment."""
-        approves = self.draft.form is None or bool(self.request.policy.quorum)
+        approves = self.draft.form is None or bool(self.stage.policy.quorum)
         can = (self.buttons.approve and not self.buttons.answer_only) or self.draft.step != "view"
         return can and approves and may_not_mean_approval(self.request, self.draft.comment)
 
@@ -57,6 +90,8 @@ class Detail:
 def detail_of(case: Case, access: Access, app: Deployment | None, draft: Draft | None = None) -> Detail:
     may = buttons_for(case.request, access)
     draft = draft or Draft(form=answer_form(case.request) if may.approve else None)
+    if draft.form and not may.reject:  # the turn has gone to others
+        draft = replace(draft, step="view", form=None, unsent=draft.form)
     return Detail(case, may, draft, _on_expiry(case.request, app))
 
 

@@ -6,7 +6,7 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gatepost.core.model.request import Request, kind_of, takes_only_votes
+from gatepost.core.model.request import Request, kind_of, stage_policy, takes_only_votes
 from gatepost.core.model.serialization import Json
 from gatepost.core.worker.replies import read_verdict
 from gatepost.server.pages.difference import Change
@@ -28,12 +28,16 @@ class Draft:
     """At the step `confirm`, `edit` is what will be sent, and `kept` is the form, for going back to it.
 
     `unsent` is a filled-in form that can no longer be sent. `confirmed` says that the comment may go with an approval.
+    `to` and `instead_of` are the names for a hand-over, whose fields stay open while `handing_over`.
 
     `id` is new for each page that is served, so a button that is pressed twice counts once.
     """
 
     step: Step = "view"
     comment: str = ""
+    to: str = ""
+    instead_of: str = ""
+    handing_over: bool = False
     form: Field | None = None
     notice: Notice | None = None
     typed: bool = False
@@ -72,6 +76,6 @@ def answer_form(request: Request, posted: Posted | None = None) -> Field | None:
 
 
 def edit_form(request: Request, posted: Posted | None = None) -> Field:
-    editable = request.policy.editable
+    editable = stage_policy(request).editable
     only = None if editable is True else editable or []
     return build(request.form or schema_like(request.params), request.params, posted, label="Parameters", only=only)

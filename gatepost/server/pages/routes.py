@@ -23,6 +23,7 @@ from gatepost.server.pages.links import link, request_link, run_link, temporal_l
 from gatepost.server.pages.person import Person, named_caller
 from gatepost.server.pages.queue import Filters, Queue, next_to_review, read_queue
 from gatepost.server.pages.rendering import render
+from gatepost.server.pages.wording import how_far
 from gatepost.server.paging import first
 from gatepost.server.prefix import own_address
 from gatepost.server.problems import STATUSES, Denied, Problem
@@ -176,5 +177,6 @@ async def _inbox(
         detail=case and detail_of(case, access, site_of(http).app, draft),
         opened=opened,
         done=done,
+        how_far=None if done is None else how_far(done),
         watch=request_link(case.request.id, query) if case else link("/", query),
     )

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from gatepost.core.client.chain import open_stage
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import Event, EventKind
-from gatepost.core.model.request import Request, Vote, title
+from gatepost.core.model.request import Request, Vote, reviewer_lists, title
 from gatepost.server.pages.difference import Change, difference
+from gatepost.server.pages.wording import reviewers
 
 # Each kind's tone, and its words. A kind that is not here is shown by its name.
 _WORDING: dict[str, tuple[str, str]] = {
@@ -31,6 +33,9 @@ _WORDING: dict[str, tuple[str, str]] = {
     EventKind.REQUEST_RELEASED: ("plain", "Claim released{by}"),
     EventKind.REQUEST_EDITED: ("warn", "Edited{by}"),
     EventKind.REQUEST_VOTED: ("good", "Vote to approve{by}"),
+    EventKind.REQUEST_STAGE_OPENED: ("info", "The turn went to {stage}"),
+    EventKind.REQUEST_COMMENTED: ("plain", "Comment{by}"),
+    EventKind.REQUEST_REASSIGNED: ("plain", "Handed over {moved}{by}"),
     EventKind.REQUEST_APPROVED: ("good", "Approved{by}"),
     EventKind.REQUEST_REJECTED: ("bad", "Rejected{by}"),
     EventKind.REQUEST_ANSWERED: ("good", "Answered{by}"),
@@ -48,6 +53,10 @@ _WORDING: dict[str, tuple[str, str]] = {
     EventKind.ACTION_LATE: ("bad", "An attempt of {action} that had been given up came to its end"),
     EventKind.ACTION_WITHHELD: ("warn", "{action} did not run"),
     EventKind.TRAIL_MISSING: ("warn", "Part of the trail is missing"),
+}
+_UNDER_GRANT: dict[str, tuple[str, str]] = {
+    EventKind.REQUEST_OPENED: ("info", "Needed {what}"),
+    EventKind.REQUEST_APPROVED: ("good", "Approved ahead{by}"),
 }
 
 
@@ -75,9 +84,8 @@ def lines(events: Sequence[Event]) -> Iterator[Line]:
         # The vote that starts a review follows at once, and says more.
         if event.kind != EventKind.REQUEST_REVIEW_STARTED:
             tone, words = _wording(event)
-            what = None if event.request is None else clip(title(event.request), 200)
-            facts = {"kind": event.kind, "node": event.node, "action": event.action, "what": what, "by": _by(event)}
-            yield Line(event, tone, words.format(**facts, code=event.code))
+            facts = {"kind": event.kind, "node": event.node, "action": event.action, "code": event.code}
+            yield Line(event, tone, words.format(**facts, **_about(event.request), by=_by(event)))
 
 
 def edits(request: Request, events: Sequence[Event]) -> Iterator[Edit]:
@@ -90,7 +98,17 @@ def edits(request: Request, events: Sequence[Event]) -> Iterator[Edit]:
             earlier = event.request
 
 
+def _about(request: Request | None) -> dict[str, str | None]:
+    if request is None:
+        return dict.fromkeys(("what", "stage", "moved"))
+    moved = "".join(f"from {each.instead_of} to {each.to}" for each in request.reassignments[-1:])
+    stage = f"{open_stage(request)}: {reviewers(reviewer_lists(request))}"
+    return {"what": clip(title(request), 200), "stage": clip(stage, 200), "moved": moved}
+
+
 def _wording(event: Event) -> tuple[str, str]:
+    if event.request is not None and event.request.grant and event.kind in _UNDER_GRANT:
+        return _UNDER_GRANT[event.kind]
     if event.outcome and event.outcome.unknown:
         return "warn", "{action} was given up, and may have happened"
     if event.kind == EventKind.ACTION_WITHHELD and event.code == "stalled":

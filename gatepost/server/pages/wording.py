@@ -8,7 +8,7 @@ from markupsafe import Markup, escape
 
 from gatepost.core.model import identity, ids
 from gatepost.core.model.errors import clip
-from gatepost.core.model.request import Request, RequestStatus, deciders, kind_of, subject
+from gatepost.core.model.request import Request, RequestStatus, deciders, kind_of, progress, subject
 from gatepost.core.model.serialization import Json
 from gatepost.server.pages.fields import Field
 from gatepost.server.pages.schemas import Kind
@@ -91,7 +91,19 @@ def verdict(request: Request) -> str:
     if request.status is RequestStatus.CANCELLED:
         return "Cancelled: its run ended or was reset"
     who = deciders(request)
+    if request.grant:
+        return f"Approved by a standing approval of {who}"
     return f"{request.status.capitalize()} by {who}" if who else request.status.capitalize()
+
+
+def how_far(request: Request) -> str:
+    """How an open request stands after a vote."""
+    return f"{'Now at ' if request.policy.stages else ''}{progress(request) or '0 of 1'} approvals"
+
+
+def reviewers(lists: list[list[str]]) -> str:
+    """Those who are on each of the lists."""
+    return " and also ".join(map(people, lists)) or "anyone"
 
 
 def people(entries: list[str]) -> str:

@@ -15,7 +15,18 @@ from gatepost.core.model.serialization import Json, dump
 from gatepost.server.cache import Place, place
 from gatepost.server.caller import Scope
 from gatepost.server.dependencies import Granted
-from gatepost.server.rest.bodies import Allow, Answer, Approve, Claim, Linked, Reject, Release, RequestPage
+from gatepost.server.rest.bodies import (
+    AddComment,
+    Allow,
+    Answer,
+    Approve,
+    Claim,
+    Linked,
+    Reassign,
+    Reject,
+    Release,
+    RequestPage,
+)
 from gatepost.server.rest.routing import Cursor, Key, Limit, new_router, reply
 from gatepost.server.site import base_url
 
@@ -28,13 +39,13 @@ router = new_router("approvals")
 @router.post("/submit", response_model=Linked)
 async def submit(http: Http, access: Granted, params: Annotated[dict[str, Json], Body()], key: Key = None) -> Response:
     """Any JSON object becomes the parameters of a new approval, which needs one approval."""
-    return reply(_linked(http, await access.allow(PROMPT, ACTION, params, key=key)))
+    return reply(linked(http, await access.allow(PROMPT, ACTION, params, key=key)))
 
 
 @router.post("", response_model=Linked)
 async def allow(http: Http, access: Granted, body: Allow, key: Key = None) -> Response:
     """Open an approval for a caller that acts by itself. Act only once `approved`, and with its `params` then."""
-    return reply(_linked(http, await access.allow(**dict(body), key=key)))
+    return reply(linked(http, await access.allow(**dict(body), key=key)))
 
 
 @router.get("", response_model=RequestPage)
@@ -43,7 +54,7 @@ async def inbox(
     access: Granted,
     view: Annotated[
         Literal["todo", "all"] | None,
-        Query(description="Those left for you to decide, the default for a named reviewer; or all that you may see."),
+        Query(description="Those left for you to decide, the default for a named reviewer; or all that you may list."),
     ] = None,
     graph: str | None = None,
     limit: Limit = 50,
@@ -56,13 +67,13 @@ async def inbox(
     rest = (await access.split(found, _place_of(cursor)))[1] if cursor else found
     page = rest[:limit]
     more = urlsafe_b64encode(dump(place(page[-1]))).decode().rstrip("=") if limit < len(rest) else None
-    return reply(RequestPage(items=[_linked(http, each) for each in page], next=more, total=len(found)))
+    return reply(RequestPage(items=[linked(http, each) for each in page], next=more, total=len(found)))
 
 
 @router.get("/{request_id:id}", response_model=Linked)
 async def get_request(http: Http, access: Granted, request_id: str) -> Response:
     """One request, open or settled, as its run has it now."""
-    return reply(_linked(http, await access.request(request_id)))
+    return reply(linked(http, await access.request(request_id)))
 
 
 @router.post("/{request_id:id}/claim", response_model=Linked)
@@ -70,7 +81,7 @@ async def claim(
     http: Http, access: Granted, request_id: str, body: Annotated[Claim, Body(default_factory=Claim)], key: Key = None
 ) -> Response:
     """Keep others from approving or answering, for 15 minutes unless `lease` says otherwise."""
-    return reply(_linked(http, await access.decide(request_id, "claim", **dict(body), key=key)))
+    return reply(linked(http, await access.decide(request_id, "claim", **dict(body), key=key)))
 
 
 @router.post("/{request_id:id}/release", response_model=Linked)
@@ -82,7 +93,7 @@ async def release(
     key: Key = None,
 ) -> Response:
     """Give up a claim."""
-    return reply(_linked(http, await access.decide(request_id, "release", key=key)))
+    return reply(linked(http, await access.decide(request_id, "release", key=key)))
 
 
 @router.post("/{request_id:id}/approve", response_model=Linked)
@@ -94,7 +105,7 @@ async def approve(
     key: Key = None,
 ) -> Response:
     """Vote for the revision that you saw. `params` first changes those parameters, and clears other votes."""
-    return reply(_linked(http, await access.decide(request_id, "approve", **dict(body), key=key)))
+    return reply(linked(http, await access.decide(request_id, "approve", **dict(body), key=key)))
 
 
 @router.post("/{request_id:id}/reject", response_model=Linked)
@@ -102,16 +113,28 @@ async def reject(
     http: Http, access: Granted, request_id: str, body: Annotated[Reject, Body(default_factory=Reject)], key: Key = None
 ) -> Response:
     """Settle the request as rejected."""
-    return reply(_linked(http, await access.decide(request_id, "reject", **dict(body), key=key)))
+    return reply(linked(http, await access.decide(request_id, "reject", **dict(body), key=key)))
 
 
 @router.post("/{request_id:id}/answer", response_model=Linked)
 async def answer(http: Http, access: Granted, request_id: str, body: Answer, key: Key = None) -> Response:
     """Reply to a question, with `text`, or with `data` that fits its `form`."""
-    return reply(_linked(http, await access.answer(request_id, **dict(body), key=key)))
+    return reply(linked(http, await access.answer(request_id, **dict(body), key=key)))
 
 
-def _linked(http: Http, request: Request) -> Linked:
+@router.post("/{request_id:id}/comment", response_model=Linked)
+async def comment(http: Http, access: Granted, request_id: str, body: AddComment, key: Key = None) -> Response:
+    """Add to the request's `comments`, as a reviewer of any stage or as the run's starter. It decides nothing."""
+    return reply(linked(http, await access.comment(request_id, body.text, key=key)))
+
+
+@router.post("/{request_id:id}/reassign", response_model=Linked)
+async def reassign(http: Http, access: Granted, request_id: str, body: Reassign, key: Key = None) -> Response:
+    """Give your place as a reviewer, or that of `instead_of`, to another person. The giver can then not vote."""
+    return reply(linked(http, await access.reassign(request_id, **dict(body), key=key)))
+
+
+def linked(http: Http, request: Request) -> Linked:
     return Linked.model_construct(**dict(request), url=base_url(http) + request_path(request.id))
 
 

@@ -7,10 +7,12 @@ from pydantic import ConfigDict, Field, StrictStr, model_validator
 from gatepost.core.model import limits
 from gatepost.core.model.durations import Duration
 from gatepost.core.model.events import Event
-from gatepost.core.model.policy import LenientRisk, Policy, Risk
+from gatepost.core.model.identity import Name
+from gatepost.core.model.policy import Risk
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunSummary
 from gatepost.core.model.serialization import Json, Record
+from gatepost.core.model.start_input import AllowFields
 
 Comment = Annotated[StrictStr, Field(max_length=limits.COMMENT_LENGTH)]
 Revision = Annotated[int, Field(strict=True, ge=1, description="The revision of the request that you saw.")]
@@ -30,12 +32,7 @@ class Body(Record):
         return fields
 
 
-class Allow(Body):
-    prompt: StrictStr
-    action: Annotated[StrictStr, Field(min_length=1, max_length=limits.NAME_LENGTH)]
-    params: dict[str, Json] | StrictStr = {}
-    risk: LenientRisk = Risk.MEDIUM
-    policy: Policy | None = None
+class Allow(AllowFields, Body):
     callback_url: StrictStr | None = None
     run_id: StrictStr | None = None
 
@@ -60,6 +57,16 @@ class Approve(Reject):
 class Answer(Reject):
     text: StrictStr | None = None
     data: Json = None
+
+
+class AddComment(Body):
+    text: Comment
+
+
+class Reassign(Body):
+    to: Name
+    instead_of: Name | None = None
+    comment: Comment | None = None
 
 
 class Turn(Body):
