@@ -7,6 +7,7 @@ from datetime import datetime
 
 from gatepost.cli.chain import review_lines
 from gatepost.cli.output import clock, due, print_fields, print_table, say
+from gatepost.cli.preview import print_preview
 from gatepost.core.client.queued import QueuedDecision, is_overdue
 from gatepost.core.model.request import Request, kind_of, needs_name, progress, takes_only_votes
 from gatepost.core.model.run import Run
@@ -68,6 +69,7 @@ def print_request(request: Request, queued: Sequence[QueuedDecision] = ()) -> No
             ("all due", _deadline(request.final_deadline) if is_open else None),
         ]
     )
+    print_preview(request)
 
 
 def request_json(request: Request, queued: Sequence[QueuedDecision]) -> dict[str, object]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from urllib.parse import quote
 
 from gatepost.core.client.chain import Stage, chain_of
 from gatepost.core.client.comments import discussion, reason_for
@@ -16,6 +17,7 @@ from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
 from gatepost.server.pages.buttons import Buttons, buttons_for
 from gatepost.server.pages.draft import Draft, answer_form, may_not_mean_approval, takes_words
+from gatepost.server.pages.links import link
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,10 @@ class Detail:
 
     def is_starter(self, name: str) -> bool:
         return identity.same(name, self.request.started_by)
+
+    @property
+    def grant_link(self) -> str:
+        return link(f"/grants/{quote(self.request.grant or '', safe='')}")
 
     @property
     def one_vote_settles(self) -> bool:

@@ -1,5 +1,6 @@
 """The pages' routes. No GET changes anything, so a link is safe for a mail scanner to open."""
 
+import asyncio
 from collections import defaultdict
 from contextlib import suppress
 from typing import Annotated
@@ -8,32 +9,30 @@ from fastapi import APIRouter, Query
 from fastapi import Request as Http
 from starlette.responses import RedirectResponse, Response
 
-from gatepost.core.model import identity
-from gatepost.core.model.errors import GatepostError, NotFound, Queued, TimedOut, Unavailable
+from gatepost.core.model.errors import GatepostError, NotFound, Queued
 from gatepost.core.model.run import RunStatus
 from gatepost.server import guard  # noqa: F401  (it registers the `id` convertor)
 from gatepost.server.access import Access, Case
-from gatepost.server.dependencies import access_of
 from gatepost.server.pages import notices, timeline
 from gatepost.server.pages.deciding import Submission
 from gatepost.server.pages.detail import detail_of
 from gatepost.server.pages.draft import Draft, Notice
 from gatepost.server.pages.drawing import draw
 from gatepost.server.pages.links import link, request_link, run_link, temporal_link
-from gatepost.server.pages.person import Person, named_caller
+from gatepost.server.pages.person import Person
+from gatepost.server.pages.posting import Posting
 from gatepost.server.pages.queue import Filters, Queue, next_to_review, read_queue
 from gatepost.server.pages.rendering import render
 from gatepost.server.pages.wording import how_far
 from gatepost.server.paging import first
 from gatepost.server.prefix import own_address
-from gatepost.server.problems import STATUSES, Denied, Problem
+from gatepost.server.problems import Denied, Problem
 from gatepost.server.refusals import note_refusal
 from gatepost.server.signin import SignIn
 from gatepost.server.site import site_of
 
 ROWS = 50
 EVENTS = 200
-MOST_FIELDS = 10_000
 
 _TITLES = {401: "You are not signed in", 403: "This is not open to you", 404: "Not found", 429: "Too many requests"}
 
@@ -76,22 +75,8 @@ async def request_page(http: Http, access: Person, request_id: str, page: Number
 
 @router.post("/requests/{request_id:id}")
 async def submit(http: Http, request_id: str) -> Response:
-    form = await http.form(max_fields=MOST_FIELDS)
-    sent = [(name, text) for name, text in form.multi_items() if isinstance(text, str)]
-    try:
-        access = named_caller(await access_of(http))
-    except Denied as denied:
-        if STATUSES[denied.code] != 401 or "text/html" not in http.headers.get("accept", ""):
-            raise
-        note_refusal(http, denied.code)
-        return _retry_page(http, sent, 403, notices.SIGNED_OUT, signed_out=True)
-    if (named := dict(sent).get("person")) is not None and not identity.same(named, access.caller.name):
-        note_refusal(http, "other_person")
-        return _retry_page(http, sent, 409, notices.other_person(named, access.caller.name))
-    try:
-        return await _submitted(http, access, request_id, sent)
-    except (Unavailable, TimedOut) as error:
-        return _retry_page(http, sent, 503, notices.UNSURE, cause=str(error))
+    posting = await Posting.read(http, request_link(request_id, Filters.of(http.query_params).query))
+    return await posting.handled_by(_submitted)
 
 
 @router.get("/runs")
@@ -132,16 +117,17 @@ async def run_page(http: Http, access: Person, run_id: str, before: Number = 0) 
     )
 
 
-async def _submitted(http: Http, access: Access, request_id: str, sent: list[tuple[str, str]]) -> Response:
+async def _submitted(access: Access, posting: Posting) -> Response:
+    http, request_id = posting.http, posting.http.path_params["request_id"]
     posted, filters = defaultdict(list), Filters.of(http.query_params)
-    for name, text in sent:
+    for name, text in posting.sent:
         posted[name].append(text)
     submission = Submission(access, await access.request(request_id), posted, site_of(http).app)
     try:
         decided = await submission.decided()
     except Queued as queued:
         case = await access.case(request_id)
-        return _retry_page(http, sent, 202, notices.queued(case, queued.id), queued=case.queued)
+        return posting.retry_page(202, notices.queued(case, queued.id), queued=case.queued)
     if decided is None:
         if submission.refusal_code:
             note_refusal(http, submission.refusal_code)
@@ -157,12 +143,6 @@ async def _submitted(http: Http, access: Access, request_id: str, sent: list[tup
     return RedirectResponse(link("/", query) if following is None else request_link(following.id, query), 303)
 
 
-def _retry_page(http: Http, sent: list[tuple[str, str]], status: int, notice: Notice, **context: object) -> Response:
-    """Says why a form has not counted. It holds the form, and can send it again."""
-    here = request_link(http.path_params["request_id"], Filters.of(http.query_params).query)
-    return render(http, "problem.html", status, notice=notice, again=sent, here=here, **context)
-
-
 async def _inbox(
     http: Http, access: Access, queue: Queue, case: Case | None, draft: Draft | None = None, *, opened: bool = True
 ) -> Response:
@@ -170,7 +150,9 @@ async def _inbox(
     if done_id := http.query_params.get("done"):
         with suppress(NotFound, Denied):
             done = await access.request(done_id)
-    return render(
+    # A large preview takes a while to draw, and other callers must not wait for it.
+    return await asyncio.to_thread(
+        render,
         http,
         "inbox.html",
         queue=queue,
