@@ -32,13 +32,13 @@ class SheetWriter:
         fields = {**(fields["request"] or {}), **fields, "format_version": VERSION}
         # `text` has the comment, if one came with the answer.
         fields["answer"] = None if event.request is None else answer_of(event.request)
-        self._rows.writerow(_cell(fields.get(column)) for column in COLUMNS)
+        self._rows.writerow(cell(fields.get(column)) for column in COLUMNS)
 
     def end(self) -> None:
         """A sheet has no last line of its own."""
 
 
-def _cell(value: Json) -> str:
+def cell(value: Json) -> str:
     if value is None:
         return ""
     if type(value) is int and 0 <= value < 10**15:  # a spreadsheet keeps 15 digits

@@ -49,6 +49,10 @@ class ToolRules:
     version: str
     rules: list[Rule]
 
+    @property
+    def rulings(self) -> list[Ruling]:
+        return [rule.ruling for rule in self.rules]
+
     def apply(self, params: dict[str, Json], started_by: str | None) -> Ruling:
         return self.match(params, started_by).ruling
 

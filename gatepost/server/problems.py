@@ -21,6 +21,7 @@ STATUSES = {
     "not_eligible": 403,
     "not_found": 404,
     "unknown_action": 404,
+    "unknown_grant": 404,
     "unknown_graph": 404,
     "unknown_request": 404,
     "unknown_run": 404,

@@ -49,6 +49,10 @@ class CallRules(Protocol):
     def version(self) -> str:
         """A digest of what the action is. An approval does not hold for another."""
 
+    @property
+    def rulings(self) -> list[Ruling]:
+        """What each of the rules would make of a call that it matched."""
+
     def apply(self, params: dict[str, Json], started_by: str | None) -> Ruling: ...
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal, Self, TypedDict
+from typing import Annotated, Literal, Self, TypedDict
 
+from pydantic import Field
+
+from gatepost.core.model.grant import Grant
 from gatepost.core.model.outcome import Outcome
 from gatepost.core.model.receipt import Receipt
 from gatepost.core.model.request import Request
-from gatepost.core.model.serialization import Record
+from gatepost.core.model.serialization import Record, Since
 
 
 class EventKind(StrEnum):
@@ -71,6 +74,10 @@ class EventKind(StrEnum):
     ACTION_UNKNOWN = "action.unknown", "An action's worker was lost, so it may or may not have happened."
     ACTION_LATE = "action.late", "An attempt that had been given up came to its end after all. `outcome` says how."
     ACTION_WITHHELD = "action.withheld", "An action did not run. It needs a new approval, unless `code` is `stalled`."
+    GRANT_MADE = "grant.made", "A standing approval was made. `text` has its terms."
+    GRANT_USED = "grant.used", "It was used for `request_id`. `text` has what that took from its budget."
+    GRANT_REVOKED = "grant.revoked", "It was revoked."
+    GRANT_EXPIRED = "grant.expired", "Its lease ended before it was used up."
     TRAIL_MISSING = "trail.missing", "Temporal no longer holds the events up to this one."
 
 
@@ -84,6 +91,7 @@ class Event(Record):
 
     `request` is the request just after the event, and so what the next reviewer saw. `time` is when the engine
     acted; `received_at`, in events read from the history, is when Temporal received the signal behind it.
+    In a standing approval's own trail, `run_id` is its id, and `grant` is how it stood just after the event.
     """
 
     version: Literal[1]
@@ -108,6 +116,7 @@ class Event(Record):
     outcome: Outcome | None = None
     receipt: Receipt | None = None
     received_at: datetime | None = None
+    grant: Annotated[Grant | None, Since(2), Field(exclude_if=lambda value: value is None)] = None
 
 
 class EventFields(TypedDict, total=False):

@@ -11,7 +11,7 @@ from gatepost.core.model.serialization import Json, canonical
 from gatepost.core.model.tightening import tighten
 from gatepost.core.protocol.activities import CheckResult
 from gatepost.core.protocol.transitions import Proposal
-from gatepost.core.worker.policy_warnings import warn_for_action
+from gatepost.core.worker.policy_warnings import warn_for_action, warn_for_computed_standing
 
 
 async def propose(
@@ -38,7 +38,7 @@ async def propose(
         risk=ruling.risk,
         policy=policy,
         fallback=app_policy if app_policy and not policy else Policy(),
-        form=action.parameters.schema if policy and any(each.editable for each in stages_of(policy)) else None,
+        form=action.parameters.schema if policy and _needs_form(policy) else None,
         timeout=action.timeout,
         idempotent=ruling.idempotent,
         error=error,
@@ -46,6 +46,11 @@ async def propose(
         version=action.rules.version if action.rules else None,
         has_preview=policy is not None and action.preview_fn is not None,
     )
+
+
+def _needs_form(policy: Policy) -> bool:
+    """An edit's form is made from the parameters' schema, and so is a grant's."""
+    return bool(policy.standing) or any(each.editable for each in stages_of(policy))
 
 
 async def afresh(
@@ -124,4 +129,9 @@ async def _own_policy(action: ActionDefinition, values: dict[str, object]) -> Po
     policy = await invoke_by_name(action.policy_fn, values)
     if not isinstance(policy, Policy | None):
         raise Invalid(f"It returned {clip(repr(policy), 80)}, which is neither a Policy nor None.")
-    return action.fixed_policy if policy is None else inherit(policy, action.fixed_policy)
+    if policy is None:
+        return action.fixed_policy
+    merged, longest = inherit(policy, action.fixed_policy), action.fixed_policy and action.fixed_policy.standing
+    if policy.standing and not longest:
+        warn_for_computed_standing(action.name)
+    return amended(merged, standing=min(policy.standing, longest) if longest else None) if policy.standing else merged

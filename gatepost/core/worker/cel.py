@@ -4,6 +4,7 @@ It is stricter than CEL: comparing text with a number is an error, even with `==
 """
 
 import operator
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Context, Decimal, localcontext
 from functools import partial
@@ -45,6 +46,18 @@ class Condition:
             raise Invalid("It is nested too deeply.") from None
         self.text = text
 
+    def fields_of(self, variable: str) -> Iterator[str]:
+        """The keys that it reads from a variable by name, as in `params.amount` and `params["amount"]`."""
+        for tree in self._tree.find_pred(lambda each: each.data in ("member_dot", "member_index")):
+            owner, key = map(_innermost, tree.children)
+            if isinstance(owner, Tree) and owner.data == "ident" and owner.children == [variable]:
+                if not isinstance(key, Tree):
+                    yield str(key)
+                elif key.data == "literal" and (
+                    quoted := re.fullmatch(r"""(["'])([^"'\\]*)\1""", str(key.children[0]))
+                ):
+                    yield quoted[2]
+
     def holds(self, values: Mapping[str, object]) -> bool:
         """The values are JSON, and may hold a `Decimal`. Raises `Undecided`."""
         budget = _Budget()
@@ -58,6 +71,13 @@ class Condition:
         except Exception as error:
             raise Undecided(clip(str(error.args[0] if error.args else type(error).__name__), 200)) from None
         return _verdict(verdict)
+
+
+def _innermost(tree: Any) -> Any:
+    """The grammar wraps a name or a literal in one node for each level of precedence."""
+    while isinstance(tree, Tree) and len(tree.children) == 1 and isinstance(tree.children[0], Tree):
+        tree = tree.children[0]
+    return tree
 
 
 def _check_names(tree: Tree[Any], variables: set[str]) -> None:

@@ -33,6 +33,10 @@ def warn_for_action(action: str, risk: Risk, own: Policy | None, merged: Policy,
         _warn(f"action {action}", field, why)
 
 
+def warn_for_computed_standing(action: str) -> None:
+    _warn(f"action {action}", "standing", "a computed policy can only shorten the standing of the action's policy=")
+
+
 def _unused(policy: Policy) -> Iterator[tuple[str, str]]:
     for stage in stages_of(policy):
         for field, delay in {"remind_every": stage.remind_every, "escalate_after": stage.escalate_after}.items():

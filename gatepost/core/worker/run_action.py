@@ -1,6 +1,6 @@
 """Runs an approved action, if the deployed code still takes what was approved."""
 
-from time import time
+from time import monotonic, time
 from typing import Any
 
 from gatepost.core.graph import state_model
@@ -16,10 +16,13 @@ from gatepost.core.protocol.activities import (
     ActionResult,
 )
 from gatepost.core.protocol.transitions import Proposal
-from gatepost.core.worker import call_validation
+from gatepost.core.worker import call_validation, grant_use
 from gatepost.core.worker.attempt import run_once
 from gatepost.core.worker.host import Host, load_context
 from gatepost.core.worker.served_app import ServedApp
+
+CONFIRM_SECONDS = 2.0
+CONFIRM_TRIES = 5
 
 
 async def run_action(served: ServedApp, task: ActionInput, host: Host) -> ActionResult:
@@ -49,14 +52,26 @@ async def run_action(served: ServedApp, task: ActionInput, host: Host) -> Action
     if why := _no_longer_holds(task, now):
         return ActionResult(how="again", reason=why, call=now)
     since = time()
-    if not await host.may_start():
-        return ActionResult(how="again", reason="The run was ending by the time a worker took the action up.")
+    if why := await _last_check(task, now, host):
+        return ActionResult(how="again", reason=why, call=now if task.grant else None)
     log().info("action started")
 
     async def call() -> ActionResult:
         return _done(await invoke(action.fn, *args, **values), task.action)
 
     return await (call() if task.idempotent else run_once(call, action, task, host, since))
+
+
+async def _last_check(task: ActionInput, now: Proposal, host: Host) -> str | None:
+    """Why it may not start after all. Both answers must be fresh, so after a slow one both are asked for again."""
+    for _ in range(CONFIRM_TRIES):
+        if not await host.may_start():
+            return "The run was ending by the time a worker took the action up."
+        asked = monotonic()
+        why = await grant_use.doubt(task, now.policy, host) if task.grant else None
+        if why or not task.grant or monotonic() - asked < CONFIRM_SECONDS:
+            return why
+    return f"The standing approval {task.grant} could not be confirmed in time."
 
 
 async def _context(served: ServedApp, task: ActionInput, host: Host) -> Context[Any]:

@@ -1,0 +1,100 @@
+"""What the counter of an action's grants takes, writes into its history, and carries over a rollover."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+
+from gatepost.core.model.events import Event
+from gatepost.core.model.grant import Grant, GrantSignal, RevokeSignal
+from gatepost.core.model.receipt import Code, Receipt
+from gatepost.core.model.serialization import Record, digest
+from gatepost.core.protocol.version import ActivityRecord
+
+
+class SignalCheck(ActivityRecord):
+    """What a worker made of a signal, which the server `received` then.
+
+    With no `code` it counts. `signal` is as it was read, and None if it is malformed.
+    """
+
+    received: datetime
+    id: str | None = None
+    signal: GrantSignal | RevokeSignal | None = None
+    reviewers: list[str] | None = None
+    code: Code | None = None
+    message: str = ""
+    errors: dict[str, str] = {}
+
+
+class Draw(ActivityRecord):
+    """Use the first of the `grants` that has room for the `amounts`. `call` is the digest of a request and its call."""
+
+    request_id: str
+    call: str
+    grants: tuple[str, ...]
+    amounts: dict[str, Decimal] = {}
+
+
+class Confirm(ActivityRecord):
+    """Whether the grant approved this call, and is still in force."""
+
+    grant: str
+    call: str
+
+
+class Answer(ActivityRecord):
+    """To a `Draw` or a `Confirm`: the grant, or None for no."""
+
+    grant: Grant | None = None
+    time: datetime
+
+
+class Verdict(Record):
+    """On a signal. `grant` is the id of the one that it made or revoked."""
+
+    receipt: Receipt
+    grant: str | None = None
+
+
+class CounterPage(ActivityRecord):
+    events: tuple[Event, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+
+
+class HeldGrant(Record):
+    """`message` is the maker's signal as it was sent, `seq` the grant's last event, and `calls` those it approved."""
+
+    grant: Grant
+    message: str
+    receipt: Receipt
+    seq: int = 0
+    calls: tuple[str, ...] = ()
+
+
+class CounterState(ActivityRecord):
+    held: tuple[HeldGrant, ...] = ()
+
+
+class GrantsInForce(ActivityRecord):
+    """Their terms, for a worker to match calls against. What is left of each may be out of date."""
+
+    grants: tuple[Grant, ...] = ()
+
+
+@dataclass
+class CounterView:
+    """One execution of a counter, as its history has it. `verdicts` are by the digest of their signal."""
+
+    grants: dict[str, Grant] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+
+    def read(self, page: CounterPage) -> None:
+        self.events += page.events
+        self.grants |= {event.grant.id: event.grant for event in page.events if event.grant}
+        self.verdicts |= {verdict.receipt.digest: verdict for verdict in page.verdicts}
+
+
+def digest_of(name: str, payload: bytes) -> str:
+    """Tells a resend of a signal from another one."""
+    return digest(name.encode(), payload)
