@@ -97,6 +97,8 @@ def _next_bound(name: Json, text: str) -> tuple[Bound, str]:
     for rule in (Rule.SAME, Rule.AT_MOST):
         if text.startswith(start := _comparison(name, rule)):
             value, rest = _value_after(start, text)
+            if rule is Rule.AT_MOST and not is_number(value):
+                raise TypeError("A limit is a number.")
             return Bound(name, rule, value), rest
     return Bound(name, Rule.ANY), text
 

@@ -1,16 +1,18 @@
 """One page of the open requests, as a reviewer has narrowed them down."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from itertools import islice
 from math import ceil
 from typing import Self
 
 from gatepost.core.client.queued import claimant
-from gatepost.core.model import identity
+from gatepost.core.model import identity, limits
 from gatepost.core.model.request import Request, kind_of
 from gatepost.server.access import Access
 from gatepost.server.cache import place
 from gatepost.server.pages.search import Search
+from gatepost.server.pages.selection import why_not_selectable
 
 PAGE = 25
 
@@ -50,6 +52,7 @@ class Queue:
     """`listed` is all that the caller could be shown, and `matching` what the filters leave of it.
 
     `above` and `below` are the matching requests on either side of the open one, which may itself have left.
+    `may_select` says whether the caller can approve a request along with others.
     """
 
     filters: Filters
@@ -58,6 +61,7 @@ class Queue:
     page: int
     above: list[Request]
     below: list[Request]
+    may_select: Callable[[Request], bool]
 
     @property
     def pages(self) -> int:
@@ -71,6 +75,21 @@ class Queue:
     def graphs(self) -> list[str]:
         return sorted({each.graph for each in self.listed} | {self.filters.graph} - {""})
 
+    def how_many(self, selectable: list[Request]) -> str:
+        return f"all {len(selectable)}" if len(selectable) <= limits.BATCH else f"the first {limits.BATCH}"
+
+    @property
+    def selectable(self) -> list[Request]:
+        """Of those matching. It stops one past the most that can be approved at once."""
+        return self._selectable(self.matching)
+
+    def proposal_of(self, request: Request) -> list[Request]:
+        """The selectable requests that its node opened in its run, whatever the filters. It stops likewise."""
+        return self._selectable(e for e in self.listed if (e.run_id, e.node) == (request.run_id, request.node))
+
+    def _selectable(self, requests: Iterable[Request]) -> list[Request]:
+        return list(islice(filter(self.may_select, requests), limits.BATCH + 1))
+
     def at_first_entry(self) -> Self:
         """With the page's first request as the open one."""
         index = (self.page - 1) * PAGE
@@ -82,8 +101,8 @@ async def read_queue(access: Access, filters: Filters, page: int = 0, around: Re
     listed = await access.inbox(everything=filters.show in ("all", "claimed"))
     matching = filters.keep(listed, access.caller.name)
     above, below = ([], matching) if around is None else await access.split(matching, place(around))
-    page = page or len(above) // PAGE + 1
-    return Queue(filters, listed, matching, max(1, min(page, ceil(len(matching) / PAGE))), above, below)
+    page = max(1, min(page or len(above) // PAGE + 1, ceil(len(matching) / PAGE)))
+    return Queue(filters, listed, matching, page, above, below, lambda each: not why_not_selectable(each, access))
 
 
 async def next_to_review(access: Access, filters: Filters, decided: Request) -> Request | None:

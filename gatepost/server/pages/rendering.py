@@ -11,9 +11,9 @@ from gatepost.core.client.queued import claimant, is_overdue
 from gatepost.core.model import ids
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import EventKind
-from gatepost.core.model.request import deciders, justification, kind_of, question_of, takes_only_votes
+from gatepost.core.model.request import deciders, justification, kind_of, progress, question_of, takes_only_votes
 from gatepost.core.model.serialization import digest
-from gatepost.server.pages import evidence, links, values, visible, wording
+from gatepost.server.pages import bounds, evidence, grant_form, links, navigation, values, visible, wording
 from gatepost.server.pages.fields import ABSENT, MOST_ROWS
 from gatepost.server.site import site_of
 
@@ -41,6 +41,8 @@ _templates.tests |= {
     "taking_only_votes": takes_only_votes,
 }
 _templates.filters |= {
+    "bounds": bounds.Bounds.read,
+    "cel_literal": bounds.literal,
     "claimant": claimant,
     "clip": clip,
     "drawn_preview": evidence.draw_preview,
@@ -57,7 +59,10 @@ _templates.filters |= {
     "hint": wording.hint,
     "justification": justification,
     "kind": kind_of,
+    "lease_in_words": grant_form.lease_in_words,
+    "offered_lease": grant_form.offered_lease,
     "people": wording.people,
+    "progress": progress,
     "question": question_of,
     "seconds_until": wording.seconds_until,
     "unsigned": wording.unsigned,
@@ -69,6 +74,7 @@ _templates.globals |= {
     "link": links.link,
     "request_link": links.request_link,
     "run_link": links.run_link,
+    "sections": navigation.sections,
     "zip": zip,
     "EventKind": EventKind,
     "without_graph": ids.WITHOUT_GRAPH,
@@ -83,6 +89,6 @@ def render(http: HTTPConnection, template: str, status: int = 200, /, **context:
     """
     frame = {"caller": http.scope.get("gatepost.caller"), "section": None, "watch": None, "reload": False}
     frame |= {"posted": http.scope["method"] == "POST", "own_sign_in": site_of(http).settings.own_sign_in}
-    frame |= {"refreshing": "gatepost-refresh" in http.headers}
+    frame |= {"refreshing": "gatepost-refresh" in http.headers, "app": site_of(http).app}
     page = _templates.get_template(template).render(frame | context)
     return HTMLResponse(page.encode(errors="backslashreplace"), status)

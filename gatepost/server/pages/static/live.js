@@ -1,5 +1,5 @@
 // Keeps a page current. Only parts marked data-live are replaced, and none of them holds typed text.
-const HOVERED = "a:hover, label:hover + a";
+const HOVERED = "a:hover, label:hover + a, article:has(button:hover) h2 a";
 const EVERY_MS = 3000;
 const PATIENCE_MS = 15000;
 
@@ -88,7 +88,7 @@ async function watch() {
 // Sent into an outage, a form would be replaced by the browser's error page, and what was typed with it.
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.method !== "post") return;
+  if ((event.submitter?.formMethod || form.method) !== "post") return;
   const cutOff = form.matches("#decision") && ["unreachable", "signed-out", "other-person"].includes(trouble);
   if (cutOff || form.ariaBusy) return event.preventDefault();
   form.ariaBusy = "true";
