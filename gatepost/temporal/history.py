@@ -20,7 +20,7 @@ from gatepost.core.model import ids
 from gatepost.core.model.errors import NotFound, Unavailable, clip
 from gatepost.core.model.run import RunStatus
 from gatepost.core.protocol.activities import BEGIN, RECORD
-from gatepost.core.protocol.journal import ResultApplied, read_page
+from gatepost.core.protocol.journal import ResultApplied
 from gatepost.core.protocol.version import Unreadable
 from gatepost.temporal.codec import decode_payloads, json_map
 from gatepost.temporal.payload_store.parts import PartStore
@@ -173,7 +173,10 @@ class HistoryParser:
             self._results[activity[0]] = activity, Payload.FromString(payloads[0].SerializeToString())
 
     async def _page(self, activity: Activity, payload: Payload, event: HistoryEvent) -> None:
-        page = read_page(self._run_id, json_map(await self._decode(activity, payload), self._run_id))
+        data, pages = json_map(await self._decode(activity, payload), self._run_id), self.view.pages
+        for id in pages.results_for(data):
+            pages.take_result(await self._decode(*self._results[id]))
+        page = pages.read(data)
         named = [move.task for move in page.moves if isinstance(move, ResultApplied)]
         self.view.read(page, {id: await self._decode(*self._results.pop(id)) for id in named}, _time(event))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
 from time import monotonic
@@ -28,13 +28,14 @@ from gatepost.core.protocol.activities import (
 from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import Snapshot
+from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import Unreadable
 from gatepost.core.worker.failures import Fatal
 from gatepost.temporal.backend import TemporalBackend
 from gatepost.temporal.history import HistoryReader
 from gatepost.temporal.metrics import timing
 from gatepost.temporal.workflows.attributes import STOPPING
-from gatepost.temporal.workflows.shared_context import shared, shared_sender
+from gatepost.temporal.workflows.shared_context import shared, shared_sender, shared_values
 
 FRESH = timedelta(seconds=4)
 RETRY_SECONDS = 0.2
@@ -85,6 +86,17 @@ class TemporalHost:
                 )
         except TimeoutError:
             raise Unavailable(f"The payload store did not give its context within {seconds:g} seconds.") from None
+
+    async def values(self, names: Collection[str]) -> Values:
+        def holding(values: Values | None) -> Values | None:
+            return values if values is not None and all(name in values for name in names) else None
+
+        if (values := holding(shared_values(self.execution_id))) is not None:
+            return values
+        try:
+            return await self._look_up(lambda view: holding(view.values))
+        except TimeoutError:
+            raise Unavailable("The run's history did not give its large values in time.") from None
 
     async def offload(self, digest: str) -> tuple[Part, ...]:
         info, context = activity.info(), await self._load_context(digest)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import secrets
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -31,10 +31,11 @@ from gatepost.core.protocol.activities import (
 )
 from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.grant_store import GrantStore
-from gatepost.core.protocol.journal import Page, read_page
+from gatepost.core.protocol.journal import Page
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import read_snapshot
-from gatepost.core.protocol.version import encode
+from gatepost.core.protocol.values import Values
+from gatepost.core.protocol.version import decode, encode
 from gatepost.core.worker.dispatcher import dispatch
 from gatepost.core.worker.failures import failure_of
 from gatepost.core.worker.served_app import ServedApp
@@ -63,7 +64,8 @@ class Execution(Driver):
     def __init__(self, backend: Runtime, run_id: str, graph: str, args: Sequence[bytes]) -> None:
         self.id, self.args, self.started = uuid4().hex, args, backend.clock.now
         info = ExecutionInfo(run_id, graph, self.id, self.started, lambda: secrets.token_hex(6), lambda _: True)
-        super().__init__(info, read_snapshot(run_id, args))
+        values = Values()
+        super().__init__(info, read_snapshot(run_id, args, values), values)
         self.history: list[Callable[[RunView], None]] = []
         self.grown = asyncio.Event()
         self.closed = self.rolled_over = False
@@ -105,12 +107,12 @@ class Execution(Driver):
     async def call(self, task: ActivityTask) -> bytes | Failure:
         await asyncio.sleep(0)
         self._backend.clock.working(self, True)
-        return await self._attempts(task)
+        return await self._attempts(task, self.writer.input(task.input))
 
     async def start(self, task: ActivityTask, page: Page | None) -> None:
-        async def run() -> None:
+        async def run(input: bytes) -> None:
             try:
-                self._put(Finished(task, await self._attempts(task)))
+                self._put(Finished(task, await self._attempts(task, input)))
             except BaseException as error:
                 self._crashed(error)
             finally:
@@ -120,7 +122,7 @@ class Execution(Driver):
         if page:
             await self.record(page)
         self._backend.clock.working(task, True)
-        self._running[task] = self._backend.spawn(run())
+        self._running[task] = self._backend.spawn(run(self.writer.input(task.input)))
 
     def abandon(self, task: ActivityTask) -> None:
         if running := self._running.get(task):
@@ -128,12 +130,17 @@ class Execution(Driver):
             self._backend.clock.working(task, False)
 
     async def record(self, page: Page) -> None:
-        data, now = encode(page), self.now()
+        data, now = self.writer.page(page), self.now()
         self._shown = tuple(self.run.requests.reviews)
-        self.write(lambda view: view.read(read_page(view.run_id, data), self._results, now))
+        self.write(lambda view: self._read_page(view, data, now))
+
+    def _read_page(self, view: RunView, data: bytes, time: datetime) -> None:
+        for id in view.pages.results_for(data):
+            view.pages.take_result(self._results[id])
+        view.read(view.pages.read(data), self._results, time)
 
     async def publish(self, batch: EventBatch) -> None:
-        self._backend.post(batch)
+        self._backend.post(decode(EventBatch, self.writer.batch(batch), "A batch of events", self.writer.values))
         self._put(Published())
 
     async def read_reset(self) -> ResetResult:
@@ -181,13 +188,13 @@ class Execution(Driver):
         if not self.closed:
             self.wake_up()
 
-    async def _attempts(self, task: ActivityTask) -> bytes | Failure:
+    async def _attempts(self, task: ActivityTask, input: bytes) -> bytes | Failure:
         for attempt in count(1):
             limit = asyncio.timeout(None if task.self_timed else task.timeout.total_seconds())
             try:
                 async with limit:
                     # A task of its own, as on a worker: cancelling it loses the attempt, and not the run.
-                    return await asyncio.create_task(self._attempt(task))
+                    return await asyncio.create_task(self._attempt(task, input))
             except asyncio.CancelledError:
                 if (current := asyncio.current_task()) and current.cancelling():
                     raise
@@ -202,10 +209,8 @@ class Execution(Driver):
                 break
         return failure
 
-    async def _attempt(self, task: ActivityTask) -> bytes:
-        data = await dispatch(
-            self._backend.served, task.name, encode(task.input), MemoryHost(self._backend, self, task)
-        )
+    async def _attempt(self, task: ActivityTask, input: bytes) -> bytes:
+        data = await dispatch(self._backend.served, task.name, input, MemoryHost(self._backend, self, task))
         self._results[task.id] = data
         self.history_events += 1 if task.local else 7
         return data
@@ -230,6 +235,9 @@ class MemoryHost:
     async def context(self, digest: str) -> ContextData:
         assert self.task.context
         return self.task.context
+
+    async def values(self, names: Collection[str]) -> Values:
+        return self.execution.writer.values
 
     async def arrival(self, index: int) -> Arrival:
         return self.execution.arrivals[index]

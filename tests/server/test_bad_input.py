@@ -28,7 +28,7 @@ BODIES = {
     "a list": (b"[1]", 422, "JSON object"),
     "null": (b"null", 422, "JSON object"),
     "empty": (b"", 422, "body"),
-    "too large to review": (b'{"a": "' + b"x" * 200_000 + b'"}', 422, "128,000"),
+    "too large to review": (b'{"a": "' + b"x" * 600_000 + b'"}', 422, "500,000"),
     "too large to read": (b" " * 1_000_001, 413, "1,000,000"),
 }
 

@@ -28,11 +28,12 @@ from gatepost.core.model.signals import Decision, Signal, signal_digest
 from gatepost.core.model.start_input import DirectCall, build, fingerprint, read_start
 from gatepost.core.protocol.activities import Arrival, BeginResult, Origin
 from gatepost.core.protocol.context_data import ContextData
-from gatepost.core.protocol.journal import Page, ResultApplied
+from gatepost.core.protocol.journal import Page, PageReader, ResultApplied
 from gatepost.core.protocol.offload import FetchedParts
 from gatepost.core.protocol.requests import SettledRequest, StoredRequests
 from gatepost.core.protocol.snapshot import Job, Snapshot, read_snapshot
 from gatepost.core.protocol.transitions import Go, Listen, StepResult
+from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import decode
 
 OnStep = Callable[["RunView", Checkpoint], None]
@@ -50,8 +51,8 @@ class StatusChange(NamedTuple):
     text: str | None = None
 
     @property
-    def key(self) -> tuple[RunStatus, int, list[str]]:
-        return self.status, self.step, [request.id for request in self.requests]
+    def key(self) -> tuple[RunStatus, int, list[tuple[str, int, int]]]:
+        return self.status, self.step, [(each.id, each.stage, len(each.comments)) for each in self.requests]
 
 
 class RunView:
@@ -96,9 +97,11 @@ class RunView:
         self._carried: list[Event] = []
         self._unjudged: deque[tuple[datetime, str, Sequence[bytes]]] = deque()
         self._shown: list[tuple[datetime, tuple[str, ...]]] = []
-        if snapshot := read_snapshot(run_id, args):
+        self.values = Values()
+        if snapshot := read_snapshot(run_id, args, self.values):
             self._restore(snapshot)
-        self._opening = tuple(self.open)
+        self.pages = PageReader(run_id, self.values, self.open)
+        self.opened_earlier = dict(self.open)
         self.status_changes = [self._status_change(time)]
 
     @property
@@ -207,7 +210,7 @@ class RunView:
         # By time, not by place: a signal that came during a workflow task is written after that task's events.
         time = self._signals[index]
         at = bisect_right(self._shown, time, key=lambda shown: shown[0])
-        return Arrival(time=time, open=self._shown[at - 1][1] if at else self._opening)
+        return Arrival(time=time, open=self._shown[at - 1][1] if at else tuple(self.opened_earlier))
 
     def find_context(self, digest: str) -> ContextData | None:
         return next((each.context for each in self.position.branches.values() if each.context.digest == digest), None)
@@ -217,7 +220,7 @@ class RunView:
         self._unjudged.append((time, name, args))
 
     def read(self, page: Page, results: Mapping[str, bytes], time: datetime) -> None:
-        """Apply a page. `results` holds those of the tasks that its moves name."""
+        """Apply a page that `pages` has read. `results` holds those of the tasks that its moves name."""
         for move in page.moves:
             if isinstance(move, ResultApplied):
                 self._apply_result(move, results[move.task])
@@ -297,12 +300,12 @@ class RunView:
     def _apply_result(self, move: ResultApplied, result: bytes) -> None:
         branch, what = self.position.branches[move.branch], f"A step of run {self.run_id}"
         if move.move == "began":
-            begun = decode(BeginResult, result, what)
+            begun = decode(BeginResult, result, what, self.values)
             assert begun.first
             step_result, self.begun, self._args = begun.first, True, ()
             self.origin = begun.origin(self.origin.started_at, move.token or "")
         else:
-            step_result = decode(StepResult, result, what)
+            step_result = move.fitted(decode(StepResult, result, what, self.values))
         before, node, counts = (
             branch.context,
             branch.node,

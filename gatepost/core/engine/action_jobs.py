@@ -9,7 +9,7 @@ from gatepost.core.engine.run_state import RunState
 from gatepost.core.model import ids
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.outcome import Ending, Outcome
-from gatepost.core.model.policy import Risk, any_one_of, for_action
+from gatepost.core.model.policy import Risk, any_one_of, for_action, stage_numbers
 from gatepost.core.model.request import OUTCOME_FORM, Request, RequestStatus, deciders
 from gatepost.core.model.serialization import Json, canonical, digest
 from gatepost.core.protocol.activities import (
@@ -90,6 +90,7 @@ class ActionJobs:
             version=call.version,
             started_by=run.origin.sender.by if call.version else None,
             grant=job.grant,
+            stages=len(stage_numbers(call.policy)) if call.policy else 1,
             proposed=self._run.proposed_with(job).calls[job.index or 0].params if job.phase is Phase.PROPOSED else None,
         )
         summary = f"Approved by {job.by}" if job.by else "Needs no approval"

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from gatepost.core.model.serialization import Json, dump
-from gatepost.core.protocol.context_data import ContextData
+from gatepost.core.protocol.context_data import ContextData, StoredContext
 from gatepost.core.protocol.offload import Part
+from gatepost.core.protocol.packing import packed_size
 from gatepost.core.protocol.position import Cursor, FinishedBranch, FinishedBranches
 from gatepost.core.protocol.transitions import Ask, End, Fork, Go, Join, JoinState, Propose
 
@@ -28,6 +29,7 @@ class Branch:
     aborted: bool = False
     changed_bytes: int = 0
     size: int = 0
+    _repeated: int | None = None
 
     @property
     def node(self) -> str:
@@ -138,15 +140,29 @@ class Branch:
         self.arrivals, self.cursor.rejoining = dict.fromkeys(joins.values()), False
 
     def measure(self) -> int:
-        """About the bytes that this branch takes in a snapshot. What waits for review is there three times."""
-        cursor = self.cursor
+        """About the bytes that this branch takes in a snapshot that is not packed, which has a request three times."""
+        self._repeated = None
         if self.parent and self.finished:
             return len(dump(self._as_finished())) + 1
         own = self.changed_bytes + 200 if self.parent else self.context.size
+        return own + self._values_size()
+
+    def repeated(self) -> int:
+        """The bytes of its size that a packed snapshot saves."""
+        if self._repeated is None:
+            cursor, context = self.cursor, self.context
+            shown = StoredContext.model_construct(item=context.item, outcomes=context.outcomes, error=context.error)
+            asked = [cursor.next] * 3 if isinstance(cursor.next, Ask | Propose) else []
+            records = [*asked, shown, *filter(None, [cursor.prior, cursor.reply, *cursor.settled.values()])]
+            self._repeated = max(self._values_size() - packed_size(records), 0)
+        return self._repeated
+
+    def _values_size(self) -> int:
+        cursor = self.cursor
         asked = 3 * len(dump(cursor.next)) if isinstance(cursor.next, Ask | Propose) else 0
         asked -= 2 * len(dump(cursor.next.preview)) if isinstance(cursor.next, Ask) and cursor.next.preview else 0
         held = sum(len(dump(each)) for each in [cursor.reply, *cursor.settled.values()] if each)
-        return own + self.context.extra_size + asked + held
+        return self.context.extra_size + asked + held
 
 
 def _leads(node: str, join: Join) -> bool:

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from typing import cast
 
 from gatepost.core.engine.journal import PAGE_BYTES
+from gatepost.core.engine.payload_writer import PayloadWriter
 from gatepost.core.engine.run_state import ExecutionInfo
 from gatepost.core.engine.scheduler import Scheduler
 from gatepost.core.engine.signal_handler import IncomingSignal, read_report
@@ -29,7 +30,9 @@ from gatepost.core.protocol.activities import (
 from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.journal import Page
 from gatepost.core.protocol.offload import Part
+from gatepost.core.protocol.packing import SINCE, is_packed
 from gatepost.core.protocol.snapshot import Snapshot, read_snapshot
+from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import Unreadable, decode
 
 UNWRITTEN_ENTRIES = 100
@@ -69,8 +72,10 @@ class Driver(ABC):
     Temporal groups their results, and bounds what one workflow task can write.
     """
 
-    def __init__(self, info: ExecutionInfo, snapshot: Snapshot | None) -> None:
+    def __init__(self, info: ExecutionInfo, snapshot: Snapshot | None, values: Values) -> None:
+        """`values` are those of the snapshot."""
         self.run = Scheduler(info, snapshot)
+        self.writer = PayloadWriter(values, self.run.requests.listed, self.run.upgrade)
         self.inputs: deque[Input] = deque()
         self.cancelled: tuple[Sender, str] | None = None
         self.was_reset = False
@@ -162,8 +167,11 @@ class Driver(ABC):
         """
         first = self.inputs[0] if self.inputs else None
         if isinstance(first, IncomingSignal) and not self.run.signals.needs_check(first):
-            status, error = self.run.journal.written
-            await self.record(Page(journal=self.run.journal.version, status=status, error=error))
+            await self.record(self._empty_page())
+
+    def _empty_page(self) -> Page:
+        status, error = self.run.journal.written
+        return Page(journal=self.run.journal.version, status=status, error=error)
 
     async def _begin(self, args: Sequence[bytes]) -> Snapshot | None:
         """Returns the run's latest ending, if this execution was started from an earlier one."""
@@ -245,8 +253,9 @@ class Driver(ABC):
         return run.status[0].ended or (self._full(1) and not run.stopping)
 
     def _must_write(self) -> bool:
+        """A task's input may refer to a value in a result, so readers are told of that first."""
         journal = self.run.journal
-        return len(journal) > UNWRITTEN_ENTRIES or journal.size > PAGE_BYTES
+        return len(journal) > UNWRITTEN_ENTRIES or journal.size > PAGE_BYTES or bool(self.writer.unnamed_results)
 
     async def _launch(self, task: ActivityTask) -> None:
         if task.local:
@@ -266,16 +275,23 @@ class Driver(ABC):
             if data.code == TOO_NEW:
                 raise Unreadable(data.message)
             return data
-        result = cast(ActivityResult, decode(RESULTS[task.input.task], data, f"The result of activity {task.name!r}"))
+        model, what = RESULTS[task.input.task], f"The result of activity {task.name!r}"
+        result = cast(ActivityResult, decode(model, data, what, self._values_for(task, data)))
         if isinstance(result, BeginResult):
             self.run.engine = max(self.run.engine, result.engine)
         # A worker of the first release may have taken this result, and skipped what it did not know.
         self.run.upgrade(result.needs_engine)
         return result
 
+    def _values_for(self, task: ActivityTask, result: bytes) -> Values:
+        """Where a result's values go: nowhere, if a worker of the first release took it and named it to no reader."""
+        if not (is_packed(result) and self.run.upgrade(SINCE)):
+            return Values()
+        self.writer.unnamed_results.append(task.id)
+        return self.writer.values
+
     async def _write(self) -> None:
-        if page := self._page():
-            await self.record(page)
+        await self.record(self._page() or self._empty_page())
 
     def _page(self) -> Page | None:
         run, page = self.run, self.run.page()
@@ -290,7 +306,8 @@ class Driver(ABC):
     def _notify(self, status: RunStatus) -> None:
         """Queue a push notification wherever a reader finds a `StatusChange`."""
         run = self.run
-        key = (status, run.position.step, *run.requests.reviews) if status is RunStatus.WAITING else (status,)
+        requests = ((each.id, each.stage, len(each.comments)) for each in run.requests.listed)
+        key = (status, run.position.step, *requests) if status is RunStatus.WAITING else (status,)
         if key != self._notified:
             self._notified = key
             self._outbox.append(status_changed(run.run_id, run.graph, run.journal.seq, self.now()))
@@ -304,10 +321,9 @@ class Driver(ABC):
         await self.publish(EventBatch(run_id=run.run_id, events=tuple(events), callback_url=run.origin.callback_url))
 
     def _full(self, times: int) -> bool:
-        most = self.run.position.rules.rollover_events
-        return (
-            self.history_events >= times * most or self.history_bytes >= times * ROLLOVER_BYTES or self._near_limits()
-        )
+        """With a payload store large values are not in the history, but workers and readers still hold them."""
+        most, size = self.run.position.rules.rollover_events, max(self.history_bytes, self.writer.values.size)
+        return self.history_events >= times * most or size >= times * ROLLOVER_BYTES or self._near_limits()
 
     def _should_offload(self) -> bool:
         """Once, when no task will run before the rollover. Signals may come meanwhile, so not near the limits."""

@@ -23,6 +23,7 @@ from gatepost.core.protocol.activities import (
 )
 from gatepost.core.protocol.context_data import StoredContext
 from gatepost.core.protocol.journal import NodeEnded, ReplyReceived, ResultApplied
+from gatepost.core.protocol.packing import packed_size
 from gatepost.core.protocol.snapshot import Job
 from gatepost.core.protocol.transitions import Ask, Fork, Go, Retry, Route, Stall, StepResult, rules_digest
 
@@ -95,12 +96,16 @@ class NodeJobs:
             run.journal.event(
                 EventKind.NODE_FINISHED, node=node, step=run.position.step + 1, code=kind, text=said and clip(said, 80)
             )
-        if isinstance(ask := result.next, Ask) and ask.preview:
-            grown = len(dump(result.changes)) + 3 * len(dump(ask.model_copy(update={"preview": None})))
-            fitted = ask.model_copy(update={"preview": run.fitting(ask.preview, beside=grown)})
-            result = result.model_copy(update={"next": fitted})
-        run.journal.move(ResultApplied(move="took", branch=job.branch, task=task.id))
-        run.follow(run.position.apply_result(branch, result), f"the result of node {node!r}")
+        move = ResultApplied(move="took", branch=job.branch, task=task.id, preview_error=self._preview_error(result))
+        run.journal.move(move)
+        run.follow(run.position.apply_result(branch, move.fitted(result)), f"the result of node {node!r}")
+
+    def _preview_error(self, result: StepResult) -> str | None:
+        """Why the preview of a question does not fit."""
+        if not (isinstance(ask := result.next, Ask) and ask.preview and ask.preview.blocks):
+            return None
+        grown = len(dump(result.changes)) + packed_size([ask.model_copy(update={"preview": None})] * 3)
+        return self._run.fitting(ask.preview, beside=grown).error
 
     def ask(self, job: Job) -> None:
         ask = self._run.position.branches[job.branch].cursor.next

@@ -21,6 +21,7 @@ from gatepost.core.model.serialization import Json, dump
 from gatepost.core.model.signals import Decision, Sender
 from gatepost.core.protocol.activities import AttemptReport, CheckResult, Origin
 from gatepost.core.protocol.journal import InlineMove
+from gatepost.core.protocol.packing import packed_size
 from gatepost.core.protocol.requests import StoredRequests
 from gatepost.core.protocol.snapshot import Job, Snapshot
 from gatepost.core.protocol.transitions import Preview, Propose
@@ -58,6 +59,7 @@ class RunState(ABC):
         if snapshot:
             self.journal.written = (snapshot.status, snapshot.error)
         self._tasks = 0
+        self._edits: dict[tuple[str, int], int] = {}
         self._upgrade_points: Counter[int] = Counter()
 
     @property
@@ -123,15 +125,52 @@ class RunState(ABC):
 
     @property
     def size(self) -> int:
-        """What counts toward the context's limit."""
-        return self.position.size + sum(self.requests.preview_bytes.values())
+        return self.size_with(0)
+
+    def size_with(self, more: int) -> int:
+        """What counts toward the context's limit, with that many bytes more.
+
+        The first release counted every copy of a value, and no edit. That is quick, and stands while there is room.
+        """
+        size, edits = self.position.size + sum(self.requests.preview_bytes.values()) + more, self._edits_size()
+        if size + edits <= self.position.rules.context_bytes:
+            return size
+        exact = size + edits - sum(branch.repeated() for branch in self.position.branches.values())
+        return exact if exact != size and self.upgrade(2) else size
+
+    def _edits_size(self) -> int:
+        edited = {
+            (id, each.request.revision): each for id, each in self.requests.reviews.items() if each.request.revision > 1
+        }
+        self._edits = {
+            key: self._edits[key] if key in self._edits else self._edit_size(each, each.request.params)
+            for key, each in edited.items()
+        }
+        return sum(self._edits.values())
+
+    def _edit_size(self, review: Review, params: Json) -> int:
+        """What edited parameters add to those that were proposed, which the run keeps too."""
+        job = self.jobs.by_key[review.job]
+        proposed = self.proposed_with(job).calls[job.index or 0]
+        return packed_size([proposed, proposed.model_copy(update={"params": params})]) - packed_size([proposed])
+
+    def fitting_edit(self, review: Review, checked: CheckResult) -> CheckResult:
+        """The check of a decision, with an error if its edit has no room in the context, or its preview has none."""
+        if checked.edit is None:
+            return checked
+        request, limit = review.request, self.position.rules.context_bytes
+        self._edits_size()
+        replaced = self._edits.get((request.id, request.revision), 0) + self.requests.preview_bytes.get(request.id, 0)
+        more = self._edit_size(review, checked.edit.params) - replaced
+        if self.size_with(more) > limit and self.upgrade(2):
+            errors = {"params": f"would take the run's context past {limit:,} bytes"}
+            return CheckResult(errors=errors, verdict=checked.verdict, arrival=checked.arrival)
+        return checked.model_copy(update={"preview": checked.preview and self.fitting(checked.preview, beside=more)})
 
     def fitting(self, preview: Preview, beside: int = 0) -> Preview:
         """The preview, or a failed one if the context has no room for it and that many bytes `beside`."""
-        room, size = max(self.position.rules.context_bytes - self.size - beside - PREVIEW_MARGIN, 0), len(dump(preview))
-        if not preview.blocks or size <= room:
-            return preview
-        return Preview(error=f"The preview is {size:,} bytes, and the run's context has room for only {room:,}.")
+        size = len(dump(preview))
+        return preview.within(self.position.rules.context_bytes + size - self.size_with(size + beside + PREVIEW_MARGIN))
 
     def new_request(self, job: Job, *, id: str | None = None, preview: Preview | None = None, **shown: Json) -> Request:
         if preview:

@@ -42,7 +42,7 @@ class SchemaParams:
     def validated(self, params: Json) -> Params:
         what = f"The call of {self._action}"
         values: Params = plain(params, what)
-        check_size(len(dump(values)), limits.REQUEST_BYTES, what, "Pass a reference to large data.")
+        check_size(len(dump(values)), limits.PARAMS_BYTES, what, "Pass a reference to large data.")
         if not isinstance(values, dict):
             raise InvalidParams({"": "they must be a map"})
         errors: dict[str, str] = {}

@@ -60,7 +60,7 @@ class SignatureParams:
         """The parameters as a reviewer sees them. They must read back as the very values that they show."""
         what = f"The call of {self._action}"
         params: dict[str, Json] = plain(_ordered(values.model_dump(round_trip=True, by_alias=True), what), what)
-        check_size(len(dump(params)), limits.REQUEST_BYTES, what, "Pass a reference to large data.")
+        check_size(len(dump(params)), limits.PARAMS_BYTES, what, "Pass a reference to large data.")
         again = self.read(params)
         for name, value in values:
             if self._model.model_fields[name].annotation is Any:

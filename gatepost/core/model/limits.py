@@ -4,9 +4,11 @@ from datetime import timedelta
 
 CONTEXT_BYTES = 1_000_000
 STORED_CONTEXT_BYTES = 40_000_000
+PARAMS_BYTES = 500_000
 REQUEST_BYTES = 128_000
+"""A question or an `allow` without its parameters and preview. Its text is in a request three times."""
 SIGNAL_BYTES = 128_000
-ACTION_RESULT_BYTES = 256_000
+ACTION_RESULT_BYTES = 500_000
 PREVIEW_BYTES = 500_000
 NESTING = 32
 

@@ -120,7 +120,7 @@ class ActionInput(ContextInput):
 
     With `proposed`, the parameters before any edit, a probe also judges the call afresh. Only an action that is
     under rules has the `version` that was approved, and `started_by` for them to read. `grant` is the standing
-    approval that gave the one vote.
+    approval that gave the one vote, and `stages` is how many the approval went through.
     """
 
     task: Literal["act"]
@@ -136,6 +136,7 @@ class ActionInput(ContextInput):
     version: Annotated[str | None, Since(2)] = None
     started_by: Annotated[str | None, Since(2)] = None
     grant: Annotated[str | None, Since(2)] = None
+    stages: Annotated[int, Since(2)] = 1
 
 
 class ActionResult(ActivityRecord):
@@ -153,7 +154,8 @@ class ActionResult(ActivityRecord):
 class AttemptReport(ActivityRecord):
     """The signal `REPORT`: what a worker knows of an attempt whose activity Temporal no longer waits for.
 
-    The first five fields are those of its `ActionInput`. `error` goes with `done` if the result could not be kept.
+    The first five fields are those of its `ActionInput`, but one that is `running` has no `params`.
+    `error` goes with `done` if the result could not be kept.
     """
 
     key: str

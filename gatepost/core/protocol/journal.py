@@ -3,6 +3,7 @@
 A move is a change to the run's position. The workflow writes it down, and readers make it again.
 """
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,21 +11,32 @@ from pydantic import Field
 from gatepost.core.model.events import Event
 from gatepost.core.model.message import Message
 from gatepost.core.model.outcome import Ending, Outcome, Reply
+from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunStatus
-from gatepost.core.model.serialization import Record
-from gatepost.core.protocol.version import Versioned, decode
+from gatepost.core.model.serialization import Record, Since
+from gatepost.core.protocol.request_updates import RequestUpdate
+from gatepost.core.protocol.transitions import Preview, StepResult
+from gatepost.core.protocol.values import Values
+from gatepost.core.protocol.version import Versioned, decode, read_packing, unpacked
 
 
 class ResultApplied(Record):
     """A task's result was applied. The result is in the history already, so only the task is named.
 
-    The first move of a run also gives its `token`.
+    The first move of a run also gives its `token`. With `preview_error`, the preview of its question did not fit.
     """
 
     move: Literal["began", "took"]
     branch: int = 0
     task: str
     token: str | None = None
+    preview_error: Annotated[str | None, Since(2)] = None
+
+    def fitted(self, result: StepResult) -> StepResult:
+        if self.preview_error is None:
+            return result
+        ask = result.next.model_copy(update={"preview": Preview(error=self.preview_error)})
+        return result.model_copy(update={"next": ask})
 
 
 class ReplyReceived(Record):
@@ -76,7 +88,10 @@ Move = Annotated[ResultApplied | InlineMove, Field(discriminator="move")]
 
 
 class Page(Versioned):
-    """`judged` has an entry for each signal dealt with, in order: the `seq` of its event, or 0 if it has none."""
+    """`judged` has an entry for each signal dealt with, in order: the `seq` of its event, or 0 if it has none.
+
+    The events that `updates` name hold only what changed in their requests.
+    """
 
     VERSION_FIELD = "journal"
 
@@ -86,7 +101,36 @@ class Page(Versioned):
     events: tuple[Event, ...] = ()
     moves: tuple[Move, ...] = ()
     judged: tuple[int, ...] = ()
+    updates: Annotated[tuple[RequestUpdate, ...], Since(2)] = ()
 
 
-def read_page(run_id: str, data: bytes) -> Page:
-    return decode(Page, data, f"The journal of run {run_id}")
+class PageReader:
+    """Reads the pages of one execution, in order, and makes each whole."""
+
+    def __init__(self, run_id: str, values: Values, open: Mapping[str, Request]) -> None:
+        """`values` and the `open` requests are those of the execution's snapshot."""
+        self.values, self._requests = values, dict(open)
+        self._what = f"The journal of run {run_id}"
+
+    def results_for(self, data: bytes) -> tuple[str, ...]:
+        """The tasks whose results must be given to `take_result` before this page is read."""
+        return read_packing(data, self._what).results
+
+    def take_result(self, result: bytes) -> None:
+        unpacked(result, self._what, self.values)
+
+    def read(self, data: bytes) -> Page:
+        page = decode(Page, data, self._what, self.values)
+        updates = {update.seq: update for update in page.updates}
+        events = tuple(self._whole(event, updates.get(event.seq)) for event in page.events)
+        return page.model_copy(update={"events": events, "updates": ()}) if updates else page
+
+    def _whole(self, event: Event, update: RequestUpdate | None) -> Event:
+        if (request := event.request) is None:
+            return event
+        if update:
+            request = update.whole(self._requests[request.id], request)
+            event = event.model_copy(update={"request": request})
+        self._requests[request.id] = request
+        self.values.add_request(event.seq, request)
+        return event

@@ -15,6 +15,7 @@ from gatepost.core.protocol.activities import AttemptReport, Origin
 from gatepost.core.protocol.position import StoredPosition
 from gatepost.core.protocol.requests import StoredRequests
 from gatepost.core.protocol.transitions import Proposal, Target
+from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import Versioned, decode
 
 
@@ -111,6 +112,7 @@ class Snapshot(Versioned):
     """
 
     VERSION_FIELD = "snapshot"
+    STARTS_HISTORY = True
     model_config = RENAMED
 
     snapshot: int
@@ -136,11 +138,12 @@ class Snapshot(Versioned):
         )
 
 
-def read_snapshot(run_id: str, args: Sequence[bytes]) -> Snapshot | None:
+def read_snapshot(run_id: str, args: Sequence[bytes], values: Values | None = None) -> Snapshot | None:
     """The snapshot that an execution began with, or None if it began with a start input. Raises `TooNew`.
 
+    Its large values are added to `values`.
     Every release writes the version first and has a `position`, and no start input may have either.
     """
     if not args or not args[0].startswith(b'{"snapshot":') or b'"position":' not in args[0]:
         return None
-    return decode(Snapshot, args[0], f"The snapshot of run {run_id}")
+    return decode(Snapshot, args[0], f"The snapshot of run {run_id}", Values() if values is None else values)

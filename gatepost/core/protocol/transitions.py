@@ -56,6 +56,14 @@ class Preview(Record):
     blocks: tuple[Block, ...] = ()
     error: str | None = None
 
+    def within(self, room: int) -> "Preview":
+        """The preview, or a failed one if it takes more bytes than that."""
+        if not self.blocks or (size := len(dump(self))) <= room:
+            return self
+        return Preview(
+            error=f"The preview is {size:,} bytes, and the run's context has room for only {max(room, 0):,}."
+        )
+
 
 class Proposal(Record):
     """A call as the deployed code judged it. With no policy, it needs no review.

@@ -4,8 +4,8 @@ A record names the lowest engine that knows every field that it uses. So an app 
 first release wrote, and any worker can serve it. docs/changing-the-engine.md has the rules.
 """
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
 from typing import ClassVar, TypeVar, get_args
@@ -16,11 +16,14 @@ from pydantic_core import from_json
 
 from gatepost.core.model.errors import Unavailable, describe
 from gatepost.core.model.serialization import Record, Since, dump
+from gatepost.core.protocol.packing import LARGE_BYTES, Packer, Packing, is_packed, packing_of, unpack
+from gatepost.core.protocol.values import Values
 
 ENGINE = 2
 """The newest engine that this release has. It also runs every earlier one."""
 
 T = TypeVar("T")
+_UNPACKED = Packing.model_construct()
 
 
 class Unreadable(Unavailable):
@@ -39,9 +42,13 @@ class TooNew(Unreadable):
 
 
 class Versioned(Record):
-    """A whole payload. `VERSION_FIELD` names the field in which `encode` writes the engine that it needs."""
+    """A whole payload. `VERSION_FIELD` names the field in which `encode` writes the engine that it needs.
+
+    One that `STARTS_HISTORY` has nothing to refer to but itself, so `encode` can pack it.
+    """
 
     VERSION_FIELD: ClassVar[str] = "engine"
+    STARTS_HISTORY: ClassVar[bool] = False
 
     @property
     def needs_engine(self) -> int:
@@ -57,11 +64,25 @@ class ActivityRecord(Versioned):
 
 def encode(record: Versioned) -> bytes:
     needs = engine_needed(record)
-    return dump(record.model_copy(update={record.VERSION_FIELD: needs}) if needs > record.needs_engine else record)
+    data = dump(record.model_copy(update={record.VERSION_FIELD: needs}) if needs > record.needs_engine else record)
+    if record.STARTS_HISTORY and len(data) >= LARGE_BYTES and (packer := Packer(data, Values(), adds=True)).pays:
+        return packer.packed(record.VERSION_FIELD)
+    return data
 
 
-def decode(model: type[T] | TypeAdapter[T], data: bytes, what: str) -> T:
-    """Read all of a record, or raise `TooNew`. An unknown field is never skipped."""
+def encode_result(record: Versioned, given: Values) -> bytes:
+    """An activity's result. It is whole unless its input was packed, since any release may be the one to read it."""
+    data = encode(record)
+    if given:
+        return Packer(data, given, adds=True).packed(record.VERSION_FIELD)
+    if len(data) >= LARGE_BYTES and (packer := Packer(data, given, adds=False)).pays:
+        return packer.listed(record.VERSION_FIELD)
+    return data
+
+
+def decode(model: type[T] | TypeAdapter[T], data: bytes, what: str, values: Values | None = None) -> T:
+    """Read all of a record, or raise `TooNew`. An unknown field is never skipped. A packed one needs `values`."""
+    data = data if values is None else unpacked(data, what, values)
     validate = model.validate_json if isinstance(model, TypeAdapter) else _adapter(model).validate_json  # type: ignore[arg-type]
     try:
         record: T = validate(data, extra="forbid")
@@ -70,6 +91,30 @@ def decode(model: type[T] | TypeAdapter[T], data: bytes, what: str) -> T:
     if isinstance(record, Versioned) and record.needs_engine > ENGINE:
         raise TooNew(what, record.needs_engine)
     return record
+
+
+def unpacked(data: bytes, what: str, values: Values) -> bytes:
+    """The payload with nothing left out. The values that it has are added to `values`."""
+    if not is_packed(data):
+        return data
+    with _unpacking(data, what):
+        return unpack(data, values)
+
+
+def read_packing(data: bytes, what: str) -> Packing:
+    """What must be at hand to decode a payload."""
+    if not is_packed(data):
+        return _UNPACKED
+    with _unpacking(data, what):
+        return packing_of(data)
+
+
+@contextmanager
+def _unpacking(data: bytes, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError) as error:
+        raise TooNew(what, _marked_engine(data), describe(error)[:300]) from None
 
 
 def engine_needed(value: object) -> int:

@@ -68,7 +68,7 @@ async def _warn_after(timeout: timedelta, call: Call) -> ActionResult:
 async def _report(attempt: asyncio.Task[ActionResult], task: ActionInput, host: Host, *, carried: bool) -> None:
     """A run that was `carried` over waits only for as long as it hears that the attempt is running."""
     report = AttemptReport(
-        key=task.key, node=task.node, action=task.action, params=task.params, request_id=task.request_id, how="running"
+        key=task.key, node=task.node, action=task.action, params=None, request_id=task.request_id, how="running"
     )
     while not (await asyncio.wait([attempt], timeout=REPORT_SECONDS if carried else None))[0]:
         await host.report(report)
@@ -80,4 +80,4 @@ async def _report(attempt: asyncio.Task[ActionResult], task: ActionInput, host: 
         ending = {"how": "done", "result": attempt.result().result, "error": attempt.result().reason}
     if not carried:
         log().warning("an action came to its end after it had been given up", how=ending["how"])
-    await host.report(report.model_copy(update=ending))
+    await host.report(report.model_copy(update=ending | {"params": task.params}))

@@ -22,7 +22,7 @@ from gatepost.core.worker import call_validation
 from gatepost.core.worker.failures import Fatal
 from gatepost.core.worker.host import Host
 from gatepost.core.worker.policy_warnings import warn_for_action
-from gatepost.core.worker.run_node import PROMPT_LENGTH
+from gatepost.core.worker.run_node import PROMPT_LENGTH, check_request_size
 from gatepost.core.worker.served_app import ServedApp
 
 
@@ -90,11 +90,7 @@ def _entry(served: ServedApp, graph: str, start: Start) -> StepResult:
 
 
 def _approval(served: ServedApp, allow: Allow) -> StepResult:
-    check_size(
-        len(dump(allow)) + 2 * len(allow.prompt.encode()),
-        limits.REQUEST_BYTES,
-        "The approval, as it is stored,",
-    )
+    check_request_size(allow, allow.prompt, "The approval")
     if allow.policy and allow.policy.standing:
         raise Invalid("The policy of allow() cannot have standing: a standing approval covers only a deployed action.")
     if allow.callback_url:

@@ -7,7 +7,7 @@ from pydantic_core import from_json
 from structlog.contextvars import bound_contextvars
 
 from gatepost.core.model import ids
-from gatepost.core.model.errors import GatepostError
+from gatepost.core.model.errors import GatepostError, Unavailable
 from gatepost.core.protocol.activities import (
     INPUTS,
     PUBLISH,
@@ -29,7 +29,8 @@ from gatepost.core.protocol.activities import (
     StepInput,
 )
 from gatepost.core.protocol.transitions import StepResult, stall
-from gatepost.core.protocol.version import TooNew, decode, encode
+from gatepost.core.protocol.values import Values
+from gatepost.core.protocol.version import TooNew, decode, encode, encode_result, read_packing
 from gatepost.core.worker.begin_run import begin_run
 from gatepost.core.worker.check_decision import check_decision
 from gatepost.core.worker.explain import explain
@@ -50,15 +51,27 @@ async def dispatch(served: ServedApp, name: str, data: bytes, host: Host) -> byt
     """The result of the activity of that name and input. Whatever this raises, `failure_of` makes a `Failure`."""
     if name == RECORD:
         return data  # a local activity's result is what the history keeps
+    what = f"The input of activity {name!r}"
     if name == PUBLISH:
-        await host.publish(decode(EventBatch, data, "A batch of events"))
+        await host.publish(decode(EventBatch, data, what, await _values_of(data, what, host)))
         return b"null"
     try:
-        task = decode(INPUTS, data, f"The input of activity {name!r}")
-    except TooNew as error:
+        values = await _values_of(data, what, host)
+        task = decode(INPUTS, data, what, values)
+    except Unavailable as error:
         return encode(_not_run(name, data, error))
     with host.timing(task):
-        return encode(await _run(served, task, host))
+        return encode_result(await _run(served, task, host), values)
+
+
+async def _values_of(data: bytes, what: str, host: Host) -> Values:
+    """The values that an input refers to."""
+    values, names = Values(), dict.fromkeys(ref.value for ref in read_packing(data, what).refs)
+    if names:
+        held = await host.values(names)
+        for name in names:
+            values.add(name, held[name])
+    return values
 
 
 async def _run(served: ServedApp, task: ActivityInput, host: Host) -> ActivityResult:
@@ -88,8 +101,8 @@ async def _run(served: ServedApp, task: ActivityInput, host: Host) -> ActivityRe
             return OffloadResult(parts=await host.offload(task.context))
 
 
-def _not_run(name: str, data: bytes, error: TooNew) -> ActivityResult:
-    """A node or an action that a newer worker scheduled stalls, and so is offered again with its attempts unspent."""
+def _not_run(name: str, data: bytes, error: Unavailable) -> ActivityResult:
+    """A node or an action whose input cannot be read here stalls, and so is offered again with its attempts unspent."""
     task = None
     with suppress(ValueError, TypeError, KeyError):
         fields = from_json(data)

@@ -1,6 +1,6 @@
 """What an activity needs of the place where it runs: a Temporal worker, or memory."""
 
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -16,6 +16,7 @@ from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.grant_store import GrantStore
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import Snapshot
+from gatepost.core.protocol.values import Values
 
 
 class Host(Protocol):
@@ -29,6 +30,9 @@ class Host(Protocol):
 
     async def context(self, digest: str) -> ContextData:
         """A whole context. `Unavailable` is no fault of a node or action, and stalls the run."""
+
+    async def values(self, names: Collection[str]) -> Values:
+        """Large values, with these among them. `Unavailable` is as for `context`."""
 
     async def arrival(self, index: int) -> Arrival:
         """How the execution's signal of that number arrived."""

@@ -22,6 +22,7 @@ from gatepost.core.model.message import Message
 from gatepost.core.model.outcome import Declined, Ending, Unfit
 from gatepost.core.model.policy import Policy, amended, any_one_of, approvals_needed, inherit
 from gatepost.core.model.serialization import check_size, dump, plain
+from gatepost.core.model.start_input import Allow
 from gatepost.core.protocol.activities import StepInput
 from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.transitions import (
@@ -153,11 +154,12 @@ class Step:
         writes = self._writes(node, result, models)
         changes = Changes(messages=messages, state=(*filled, *writes))
         advice = "Return less, set keep_messages, or configure a payload store."
-        check_size(len(dump(changes)), self.rules.context_bytes, "Its result", advice)
+        check_size(changed := len(dump(changes)), self.rules.context_bytes, "Its result", advice)
         after = self.context.changed(Changes(messages=messages, state=tuple(writes)), self.rules.keep_messages)
         check_size(after.size, self.rules.context_bytes, "With its result, the context", advice)
         if result.kind not in ("done", "rejected", "failed"):
-            return StepResult(next=await self._pause(node, result, text or "", after), changes=changes, said=said)
+            pause = await self._pause(node, result, text or "", after, max(changed, after.size))
+            return StepResult(next=pause, changes=changes, said=said)
         ending = Ending(result.kind)
         error = clip(text or "The node gave no reason.", 2000) if ending is Ending.FAILED else None
         after = after.showing(after.item, after.outcomes, error or after.error)
@@ -184,11 +186,12 @@ class Step:
             writes = state_model.validated(writes, result.state, model, bag)
         return writes
 
-    async def _pause(self, node: Node, result: Returned, reason: str, after: ContextData) -> Next:
+    async def _pause(self, node: Node, result: Returned, reason: str, after: ContextData, used: int) -> Next:
+        """Of the context's limit, `used` bytes are taken. Only the workflow knows what other branches take."""
         if result.kind == "listen":
             return Listen(do="listen", to=self._target)
         if result.kind == "interrupted":
-            return self._ask(node, result, reason)
+            return self._ask(node, result, reason, used)
         if not 0 < len(result.calls) <= limits.CALLS_PER_STEP:
             raise Invalid(f"Result.propose takes 1 to {limits.CALLS_PER_STEP} calls, and got {len(result.calls)}.")
         for each in result.calls:
@@ -199,7 +202,7 @@ class Step:
             await call_validation.propose(each.action._definition, each.params, self.app.policy, each.id, by=by)
             for each in result.calls
         ]
-        check_size(3 * len(dump(calls)), self.rules.context_bytes, "What it proposes, as it is stored,")
+        check_size(used + len(dump(calls)), self.rules.context_bytes, "With what it proposes, the context")
         prompt = next((each.text for each in reversed(after.messages) if _asks(each)), reason)
         explain = self.app.explain is not None
         return Propose(
@@ -210,7 +213,7 @@ class Step:
             explain=explain,
         )
 
-    def _ask(self, node: Node, result: Returned, reason: str) -> Ask:
+    def _ask(self, node: Node, result: Returned, reason: str, used: int) -> Ask:
         if not isinstance(result.policy, Policy | None):
             raise Invalid(f"policy= takes a Policy, not {clip(repr(result.policy), 80)}.")
         policy = amended(inherit(result.policy, self.app.policy), editable=None, standing=None)
@@ -237,8 +240,11 @@ class Step:
             bars_starter=own.self_approval is False,
             takes_text=bool(approvals_needed(policy)) and not approvals_needed(own),
         )
-        check_size(len(dump(ask)) + 2 * len(reason.encode()), limits.REQUEST_BYTES, "Its question, as it is stored,")
-        return ask.model_copy(update={"preview": captured(result.preview)}) if result.preview else ask
+        check_request_size(ask, reason, "Its question")
+        check_size(used := used + len(dump(ask)), self.rules.context_bytes, "With its question, the context")
+        if not result.preview:
+            return ask
+        return ask.model_copy(update={"preview": captured(result.preview).within(self.rules.context_bytes - used)})
 
     @property
     def _target(self) -> Target:
@@ -261,6 +267,13 @@ class Step:
             actions=actions,
             keep_messages=self.rules.keep_messages,
         )
+
+
+def check_request_size(asked: Ask | Allow, text: str, what: str) -> None:
+    params = len(dump(asked.params))
+    check_size(params, limits.PARAMS_BYTES, f"{what} has params whose JSON", "Pass a reference to large data.")
+    rest = len(dump(asked)) - params + 2 * len(text.encode())
+    check_size(rest, limits.REQUEST_BYTES, f"{what}, as it is stored,", "Put long details in params.")
 
 
 def _returned(result: object) -> Returned:

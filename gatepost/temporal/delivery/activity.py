@@ -6,21 +6,26 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from gatepost.core.client import history
 from gatepost.core.client.backend import Backend
 from gatepost.core.graph.app import Deployment
 from gatepost.core.model.errors import NotFound
+from gatepost.core.model.events import Event
+from gatepost.core.model.log import log
 from gatepost.core.model.push_config import STATUS_CHANGED
+from gatepost.core.model.request import Request
 from gatepost.core.protocol.activities import EventBatch
 from gatepost.core.protocol.version import decode
 from gatepost.listeners.dispatch import Delivery, Dispatcher, route_to_push_configs
 from gatepost.listeners.outbound import address
-from gatepost.temporal.delivery.queue import DeliveryBatch, enqueue
+from gatepost.temporal.delivery.queue import DeliveryBatch, DeliveryByReference, enqueue
 from gatepost.temporal.rpc import reaching
 from gatepost.temporal.workflows.delivery import DELIVER
 from gatepost.temporal.workflows.payloads import unwrap, wrap
@@ -41,6 +46,26 @@ class Progress:
         activity.heartbeat(self.done)
 
 
+class RecordedEvents:
+    """Makes events whole from their run's history, which it reads once for a batch."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._requests: dict[tuple[str, int], Request | None] = {}
+
+    async def whole(self, queued: DeliveryByReference) -> Event | None:
+        """None if Temporal no longer holds the history."""
+        event = queued.delivery.events[0]
+        key = queued.execution_id, event.seq
+        if key not in self._requests:
+            with suppress(NotFound):
+                view = (await self._backend.read(event.run_id, queued.execution_id, skip_context=True)).view
+                for each in await history.events(self._backend, view, event.seq - 1):
+                    self._requests[queued.execution_id, each.seq] = each.request
+        request = self._requests.get(key)
+        return None if request is None else event.model_copy(update={"request": request})
+
+
 class Deliverer:
     """The worker's side: queues a run's events, and calls the listeners for the delivery workflows."""
 
@@ -54,7 +79,8 @@ class Deliverer:
         deliveries = self._dispatcher.route(batch)
         if any(event.kind == STATUS_CHANGED for event in batch.events):
             deliveries += route_to_push_configs(batch.events, await self._backend.push_configs(batch.run_id))
-        await asyncio.gather(*(enqueue(self._temporal, self._task_queue, batch.run_id, each) for each in deliveries))
+        queue = partial(enqueue, self._temporal, self._task_queue, batch.run_id)
+        await asyncio.gather(*(queue(each, activity.info().workflow_run_id) for each in deliveries))
 
     @activity.defn(name=DELIVER)
     async def deliver(self, arg: RawValue) -> RawValue:
@@ -64,15 +90,18 @@ class Deliverer:
             await self._require_closed(batch.after)
             return wrap(0)
         progress = Progress()
-        with self._slot(batch.deliveries[0]):
+        with self._slot(_delivery(batch.deliveries[0])):
             await _with_heartbeats(asyncio.create_task(self._deliver_in_order(batch.deliveries, progress)), progress)
         return wrap(progress.done)
 
-    async def _deliver_in_order(self, deliveries: Sequence[Delivery], progress: Progress) -> None:
-        until = time.monotonic() + BATCH_SECONDS
-        for delivery in deliveries[progress.done :]:
-            event = delivery.events[0]
-            if retry := await self._dispatcher.attempt(delivery, event, datetime.now(UTC)):
+    async def _deliver_in_order(self, deliveries: Sequence[Delivery | DeliveryByReference], progress: Progress) -> None:
+        until, recorded = time.monotonic() + BATCH_SECONDS, RecordedEvents(self._backend)
+        for queued in deliveries[progress.done :]:
+            delivery = _delivery(queued)
+            event = await recorded.whole(queued) if isinstance(queued, DeliveryByReference) else delivery.events[0]
+            if event is None:
+                _log_lost(delivery)
+            elif retry := await self._dispatcher.attempt(delivery, event, datetime.now(UTC)):
                 if progress.done and not retry.after:
                     return
                 # The workflow tries what is left at once, so only a failure can make it wait.
@@ -101,6 +130,15 @@ class Deliverer:
                 described = await self._temporal.get_workflow_handle(workflow_id).describe()
             if described.status in open:
                 raise _retry_error(f"Earlier events are still with {workflow_id}.")
+
+
+def _delivery(queued: Delivery | DeliveryByReference) -> Delivery:
+    return queued.delivery if isinstance(queued, DeliveryByReference) else queued
+
+
+def _log_lost(delivery: Delivery) -> None:
+    event, why = delivery.events[0], "Temporal no longer holds the history that has its request."
+    log().error("gave up on a delivery", listener=delivery.destination, run_id=event.run_id, seq=event.seq, error=why)
 
 
 async def _with_heartbeats(task: asyncio.Task[None], progress: Progress) -> None:

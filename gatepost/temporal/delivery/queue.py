@@ -1,14 +1,26 @@
 """Queues events in the workflows that deliver them."""
 
 from functools import partial
+from typing import Annotated
 
 from temporalio.client import Client as TemporalClient
 
-from gatepost.core.model.serialization import RENAMED, Record, digest, stored_as
+from gatepost.core.model.events import Event
+from gatepost.core.model.serialization import RENAMED, Record, Since, digest, dump, stored_as
 from gatepost.listeners.dispatch import Delivery
 from gatepost.temporal.rpc import patiently
 from gatepost.temporal.workflows.delivery import DELIVER, ENQUEUE
 from gatepost.temporal.workflows.payloads import raw, wrap
+
+WHOLE_BYTES = 128_000
+"""A queue holds each event twice, so one with a larger request would fill it in a few votes."""
+
+
+class DeliveryByReference(Record):
+    """The `delivery` of one event, which lacks its request. That is in the history of this execution, or before it."""
+
+    execution_id: Annotated[str, Since(2)]
+    delivery: Delivery
 
 
 class DeliveryBatch(Record):
@@ -17,11 +29,14 @@ class DeliveryBatch(Record):
     model_config = RENAMED
 
     after: str | None = None
-    deliveries: tuple[Delivery, ...] = stored_as("letters", ())
+    deliveries: tuple[Delivery | DeliveryByReference, ...] = stored_as("letters", ())
 
 
-async def enqueue(temporal: TemporalClient, task_queue: str, run_id: str, delivery: Delivery) -> None:
-    singles = (wrap(delivery.model_copy(update={"events": (event,)})).payload.data for event in delivery.events)
+async def enqueue(
+    temporal: TemporalClient, task_queue: str, run_id: str, delivery: Delivery, execution_id: str | None = None
+) -> None:
+    """`execution_id` is the execution that published the events."""
+    singles = (_single(delivery, event, execution_id) for event in delivery.events)
     send = partial(
         temporal.start_workflow,
         DELIVER,
@@ -32,6 +47,14 @@ async def enqueue(temporal: TemporalClient, task_queue: str, run_id: str, delive
         start_signal_args=[raw(b"[%b]" % b",".join(singles))],
     )
     await patiently(send)  # failing here would repeat the other destinations' deliveries
+
+
+def _single(delivery: Delivery, event: Event, execution_id: str | None) -> bytes:
+    whole = dump(delivery.model_copy(update={"events": (event,)}))
+    if len(whole) <= WHOLE_BYTES or event.request is None or execution_id is None:
+        return whole
+    lacking = delivery.model_copy(update={"events": (event.model_copy(update={"request": None}),)})
+    return dump(DeliveryByReference(execution_id=execution_id, delivery=lacking))
 
 
 def workflow_id(task_queue: str, run_id: str, destination: str) -> str:

@@ -22,7 +22,9 @@ from temporalio.worker import (
 from gatepost.core.client.run_view import RunView
 from gatepost.core.model.events import Event, EventKind
 from gatepost.core.protocol.activities import RECORD
-from gatepost.core.protocol.journal import Page
+from gatepost.core.protocol.journal import Page, PageReader
+from gatepost.core.protocol.packing import is_packed
+from gatepost.core.protocol.values import Values
 from gatepost.temporal.history import HistoryParser
 from gatepost.temporal.payload_store.parts import PartStore
 from gatepost.temporal.workflows.delivery import DeliveryWorkflow
@@ -70,14 +72,22 @@ def _silent_runtime() -> Runtime:
     return Runtime(telemetry=TelemetryConfig(logging=None))
 
 
-def journal(started: list[Started]) -> list[Page]:
-    pages = (page for each in started for page in (each.args if each.name == RECORD else each.args[1:]))
-    return [Page.model_validate_json(page) for page in pages]
+def journal(started: list[Started], view: RunView | None = None) -> list[Page]:
+    """Packed pages need the `view` of the recorded history, and are read only as far as that goes."""
+    reader = PageReader(view.run_id, view.values, view.opened_earlier) if view else PageReader("", Values(), {})
+    pages: list[Page] = []
+    seq = 0
+    for data in (page for each in started for page in (each.args if each.name == RECORD else each.args[1:])):
+        if view and seq >= view.seq and is_packed(data):
+            break
+        pages.append(reader.read(data))
+        seq = max([seq, *(event.seq for event in pages[-1].events)])
+    return pages
 
 
 def difference(view: RunView, started: list[Started]) -> str | None:
     """Where a replay's trail departs from the recorded one. The replay of an open run may have gone further."""
-    replayed = {event.seq: comparable(event) for page in journal(started) for event in page.events}
+    replayed = {event.seq: comparable(event) for page in journal(started, view) for event in page.events}
     for event in map(comparable, view.events):
         if (again := replayed.get(event.seq)) is None:
             return f"Event {event.seq} ({event.kind}) is not written again."

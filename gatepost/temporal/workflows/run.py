@@ -23,6 +23,7 @@ from gatepost.core.model.events import EventKind
 from gatepost.core.model.request import subject
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import Json, dump
+from gatepost.core.model.signals import Sender
 from gatepost.core.protocol.activities import (
     OFFLOAD,
     PUBLISH,
@@ -41,13 +42,14 @@ from gatepost.core.protocol.journal import Page
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import Snapshot, read_snapshot
 from gatepost.core.protocol.transitions import Retry
+from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import decode
 from gatepost.temporal.workflows.attributes import AFTER, MARK
 from gatepost.temporal.workflows.display import Display, literal
 from gatepost.temporal.workflows.failures import failure_from
 from gatepost.temporal.workflows.metrics import count_events
 from gatepost.temporal.workflows.payloads import raw, unwrap, wrap
-from gatepost.temporal.workflows.shared_context import share
+from gatepost.temporal.workflows.shared_context import share, share_values
 
 HEARTBEAT_TIMEOUT = timedelta(seconds=10)
 QUICK = timedelta(seconds=30)
@@ -61,7 +63,8 @@ class RunWorkflow:
     @workflow.init
     def __init__(self, args: Sequence[RawValue]) -> None:
         self._args = [unwrap(arg) for arg in args]
-        self._driver = WorkflowDriver(read_snapshot(workflow.info().workflow_id, self._args))
+        values = Values()
+        self._driver = WorkflowDriver(read_snapshot(workflow.info().workflow_id, self._args, values), values)
 
     @workflow.run
     async def run(self, args: Sequence[RawValue]) -> RawValue:
@@ -88,12 +91,12 @@ class RunWorkflow:
 
 
 class WorkflowDriver(Driver):
-    def __init__(self, snapshot: Snapshot | None) -> None:
+    def __init__(self, snapshot: Snapshot | None, values: Values) -> None:
         info = workflow.info()
         execution = ExecutionInfo(
             info.workflow_id, info.workflow_type, info.run_id, info.workflow_start_time, _random, workflow.patched
         )
-        super().__init__(execution, snapshot)
+        super().__init__(execution, snapshot, values)
         self._snapshot_follows = snapshot.previous if snapshot and snapshot.cause == "retry" else None
         self._display = Display(self.run, resumed=bool(snapshot and snapshot.cause == "rollover"))
         self._running: dict[ActivityTask, asyncio.Future[Any]] = {}
@@ -135,16 +138,18 @@ class WorkflowDriver(Driver):
         return str(json.loads(unwrap(after))) if after and MARK in workflow.info().raw_memo else self._snapshot_follows
 
     async def call(self, task: ActivityTask) -> bytes | Failure:
-        share(self.run.execution_id, task.context, self.run.origin.sender)
-        result = await self._local(workflow.start_local_activity(task.name, wrap(task.input), **_options(task)), task)
+        self._share(task.context, self.run.origin.sender)
+        arg = raw(self.writer.input(task.input))
+        result = await self._local(workflow.start_local_activity(task.name, arg, **_options(task)), task)
         if isinstance(result, Failure) and result.code == "unknown_graph" and _may_be_anothers():
             raise RuntimeError(f"{result.message} The workflow is left for a worker that knows it.")
         return result
 
     async def start(self, task: ActivityTask, page: Page | None) -> None:
-        share(self.run.execution_id, task.context)
+        self._share(task.context)
         count_events(page.events if page else ())
-        args = [wrap(each) for each in (task.input, page) if each is not None]
+        pages = [raw(self.writer.page(page))] if page else []  # first, so that the input can refer to what it has
+        args = [raw(self.writer.input(task.input)), *pages]
         self._grew(9, *(len(arg.payload.data) for arg in args), written=True)
         handle = workflow.start_activity(task.name, args=args, heartbeat_timeout=HEARTBEAT_TIMEOUT, **_options(task))
         self._running[task] = handle
@@ -158,12 +163,13 @@ class WorkflowDriver(Driver):
 
     async def record(self, page: Page) -> None:
         count_events(page.events)
-        await self._must(RECORD, wrap(page), _headline(page))
+        await self._must(RECORD, raw(self.writer.page(page)), _headline(page))
         if page.status is RunStatus.RUNNING and self.run.jobs.ready and len(page.moves) > 20:
             self._display.update()  # a long chain of local nodes is never idle
 
     async def publish(self, batch: EventBatch) -> None:
-        arg = wrap(batch)
+        self._share()
+        arg = raw(self.writer.batch(batch))
         self._grew(9, len(arg.payload.data), written=True)
         workflow.start_activity(
             PUBLISH,
@@ -180,7 +186,7 @@ class WorkflowDriver(Driver):
         return decode(ResetResult, data, f"The result of activity {READ_RESET!r}")
 
     async def offload(self, context: ContextData) -> tuple[Part, ...]:
-        share(self.run.execution_id, context)
+        self._share(context)
         arg = wrap(OffloadInput(task="offload", context=context.digest))
         data = await self._own(OFFLOAD, arg, "Put the context in the payload store", attempts=1)
         # A signal that came meanwhile would fail a task that also rolls over, and all would be stored again.
@@ -208,6 +214,10 @@ class WorkflowDriver(Driver):
         self._unsent.clear()
         self._task_bytes = 0
         self._grew(3 if isinstance(self.inputs[0] if self.inputs else None, IncomingSignal | datetime) else 0)
+
+    def _share(self, context: ContextData | None = None, sender: Sender | None = None) -> None:
+        share(self.run.execution_id, context, sender)
+        share_values(self.run.execution_id, self.writer.values)
 
     async def _sleep(self, until: datetime, why: str) -> None:
         await workflow.sleep(max(until - workflow.now(), timedelta(milliseconds=1)), summary=literal(why))

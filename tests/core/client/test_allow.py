@@ -89,7 +89,7 @@ async def test_bad_arguments_are_named_and_leave_the_run_id_free(stage):
     for change, named in [
         ({"params": [1]}, "params"),
         ({"params": {"when": object()}}, "not JSON"),
-        ({"params": "x" * 200_000}, "limit"),
+        ({"params": "x" * 600_000}, "limit"),
         ({"action": ""}, "action"),
         ({"risk": "severe"}, "risk"),
         ({"risk": "high", "policy": Policy(reviewers=["ana"])}, "cannot be met"),

@@ -31,7 +31,7 @@ def test_an_action_cannot_be_called_directly():
         (("A",), {"amonut": 1}, "amonut: Extra"),
         (("A",), {"order": "B"}, "order is given twice"),
         (("A", 1, 2), {}, "too many"),
-        (("A" * 200_000,), {}, "the limit is 128,000"),
+        (("A" * 600_000,), {}, "the limit is 500,000"),
     ],
 )
 def test_parameters_that_do_not_validate_are_named(args, kwargs, named):
