@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         WrongStatus,
     )
     from gatepost.core.model.events import Event
+    from gatepost.core.model.grant import Grant
     from gatepost.core.model.message import Message
     from gatepost.core.model.outcome import Ending, Outcome, Reply
     from gatepost.core.model.policy import Policy, Risk
@@ -45,6 +46,7 @@ __all__ = [
     "Ending",
     "Event",
     "GatepostError",
+    "Grant",
     "Graph",
     "GraphError",
     "Invalid",
@@ -88,6 +90,7 @@ _HOMES = {
     "core.model.errors": "GatepostError GraphError Invalid NotFound Queued RunExists TimedOut Unavailable WrongStatus",
     "core.model.events": "Event",
     "core.graph.graph": "Graph",
+    "core.model.grant": "Grant",
     "core.model.message": "Message",
     "core.model.outcome": "Ending Outcome Reply",
     "core.model.policy": "Policy Risk",
