@@ -21,17 +21,16 @@ RATE_LIMIT_SECONDS = 30.0
 T = TypeVar("T")
 
 
-async def patiently(send: Callable[[], Awaitable[object]]) -> None:
+async def patiently(send: Callable[[], Awaitable[T]]) -> T:
     """Send a signal. A workflow takes none while it closes or rolls over, which on a busy worker takes seconds."""
     for _ in range(CLOSING_TRIES):
         try:
-            await send()
-            return
+            return await send()
         except RPCError as error:
             if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
                 raise
             await asyncio.sleep(0.5)
-    await send()
+    return await send()
 
 
 async def backing_off(temporal: Client, query: Callable[[], Awaitable[T]]) -> T:

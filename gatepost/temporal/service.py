@@ -18,14 +18,16 @@ from gatepost.temporal.activities import Activities
 from gatepost.temporal.backend import TemporalBackend
 from gatepost.temporal.client import Client
 from gatepost.temporal.delivery.activity import Deliverer
+from gatepost.temporal.grant_check import GrantChecker
 from gatepost.temporal.host import TemporalHost
 from gatepost.temporal.metrics import gauge_open_requests
 from gatepost.temporal.settings import Settings
 from gatepost.temporal.workflows.delivery import DeliveryWorkflow
+from gatepost.temporal.workflows.grants import GrantsWorkflow
 from gatepost.temporal.workflows.push_configs import PushConfigsWorkflow
 from gatepost.temporal.workflows.run import RunWorkflow
 
-WORKFLOWS = (RunWorkflow, DeliveryWorkflow, PushConfigsWorkflow)
+WORKFLOWS = (RunWorkflow, DeliveryWorkflow, PushConfigsWorkflow, GrantsWorkflow)
 
 
 class Service:
@@ -36,7 +38,11 @@ class Service:
         deliverer = Deliverer(app, self._backend, client.temporal, client.task_queue)
         self._served = ServedApp(app, rules, deliverer.check_callback)
         self._host = TemporalHost(self._backend, deliverer.publish)
-        self.activities = (Activities(self._served, self._host).run, deliverer.deliver)
+        self.activities = (
+            Activities(self._served, self._host).run,
+            deliverer.deliver,
+            GrantChecker(app, client.temporal).check,
+        )
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:

@@ -36,7 +36,7 @@ class MemoryGrants:
         return self._views[action]
 
     async def in_force(self, action: str) -> list[Grant]:
-        return self._counters[action].in_force(self.now) if action in self._counters else []
+        return self._counters[action].in_force() if action in self._counters else []
 
     async def ask(self, action: str, question: Draw | Confirm) -> Answer:
         await asyncio.sleep(0)

@@ -78,8 +78,9 @@ class GrantCounter:
         events, given, self._events, self._given = self._events, self._given, [], []
         return CounterPage(events=tuple(events), verdicts=tuple(given)) if events or given else None
 
-    def in_force(self, now: datetime) -> list[Grant]:
-        return [each.grant for each in self._held.values() if in_force(each.grant, now)]
+    def in_force(self) -> list[Grant]:
+        """As of the last `tick`."""
+        return [each.grant for each in self._held.values() if each.grant.status is not GrantStatus.REVOKED]
 
     def due(self) -> datetime | None:
         """When `tick` next has something to do. None if nothing is held."""
@@ -115,7 +116,7 @@ class GrantCounter:
 
     def revoke_all(self, why: str, now: datetime) -> None:
         """And forget them."""
-        for grant in self.in_force(now):
+        for grant in self.in_force():
             self._end(self._held[grant.id], now, text=why)
         self._held.clear()
 
@@ -169,7 +170,7 @@ class GrantCounter:
     def _draw(self, draw: Draw, now: datetime) -> _Held | None:
         for held in (self._held[id] for id in draw.grants if id in self._held):
             if changes := _after_use(held.grant, draw.amounts):
-                spent = ", ".join(f"{name} {draw.amounts[name]:f}" for name in held.grant.budget)
+                spent = ", ".join(f"{name} {draw.amounts[name]}" for name in held.grant.budget)
                 self._change(held, EventKind.GRANT_USED, now, changes, request_id=draw.request_id, text=spent or None)
                 held.calls[draw.call] = None
                 if sum(len(each.calls) for each in self._held.values()) > CALLS:

@@ -4,11 +4,24 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 
+from pydantic import ConfigDict
+
 from gatepost.core.model.events import Event
 from gatepost.core.model.grant import Grant, GrantSignal, RevokeSignal
 from gatepost.core.model.receipt import Code, Receipt
 from gatepost.core.model.serialization import Record, digest
 from gatepost.core.protocol.version import ActivityRecord
+
+
+class SignalInput(ActivityRecord):
+    """The execution's signal number `index`, as it came. This is a local activity's input, so no history holds it."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    action: str
+    name: str
+    payload: bytes
+    index: int
 
 
 class SignalCheck(ActivityRecord):

@@ -186,11 +186,14 @@ def desk(refund):
 
 
 async def test_a_person_is_asked_after_an_unknown_outcome_a_fork_or_a_retry(memory):
-    endings = [asyncio.CancelledError, None, None, RuntimeError]
+    endings = ["lost", "done", "done", "failed"]
 
     async def effect(_):
-        if ending := endings.pop(0):
-            raise ending
+        if (ending := endings.pop(0)) == "failed":
+            raise RuntimeError("The bank said no.")
+        if ending == "lost":
+            asyncio.current_task().cancel()  # as when its worker stops
+            await asyncio.sleep(0)
 
     client = await memory.serve(desk(refunds(effect=effect)))
     grant = await client.grant("refund", lease=HOUR, **ANA)
