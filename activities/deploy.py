@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gatepost import Context, Policy, Result, Risk, action, append
+from gatepost.preview import Diff, Link
 
 Region = Literal["eu", "us", "asia"]
 
@@ -16,6 +17,10 @@ TWO_OF_THREE = Policy(
     escalate_after=timedelta(hours=1),
     escalate_to=["group:on-call"],
 )
+
+
+# What a real app would read from its cluster.
+LIVE = {"image": "shop:2.3.0", "regions": ["asia", "eu", "us"], "replicas": 3}
 
 
 class Rollout(BaseModel):
@@ -30,6 +35,12 @@ class Rollout(BaseModel):
 async def ship(image: str, regions: list[Region]) -> str:
     """Roll an image out to production."""
     return f"{image} is live in {', '.join(regions)}."
+
+
+@ship.preview
+async def changes(image: str, regions: list[Region]) -> list[Diff | Link]:
+    after = LIVE | {"image": image, "regions": sorted(regions)}
+    return [Diff(LIVE, after), Link(f"https://ci.example.com/builds/{image}", "The build")]
 
 
 async def build(ctx: Context[Rollout]) -> Result:

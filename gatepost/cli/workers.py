@@ -51,7 +51,7 @@ async def dev(
 
     configure_logging()
     loaded = load_project(app, find_config(config), runs_tools=True)
-    samples = _samples(app or DEFAULT_APP) if demo else []
+    samples, note = _demo(app or DEFAULT_APP) if demo else ([], "")
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(ensure_server())
         client = await Client.connect()
@@ -60,6 +60,8 @@ async def dev(
             await open_sample(client, **sample)
         say(f"Serving {_served(loaded)}. Ctrl-C stops it, and runs are kept.", err=True)
         say(inbox, err=True)
+        for line in note.splitlines():
+            say(line, err=True)
         await Worker(loaded, client).run()
 
 
@@ -86,8 +88,8 @@ def _served(app: "App") -> str:
     return ", ".join([*app._deployment.graphs, *([f"{count} action(s)"] if count else [])]) or "no graph or action"
 
 
-def _samples(app: str) -> list[dict[str, Any]]:
-    """The list called `demo` in the app's module."""
+def _demo(app: str) -> tuple[list[dict[str, Any]], str]:
+    """The list called `demo`, and the text called `demo_note`, in the app's module."""
     from gatepost import Invalid
 
     module = app.partition(":")[0].strip()
@@ -99,4 +101,4 @@ def _samples(app: str) -> list[dict[str, Any]]:
             f'--demo needs a list in {module}, such as: demo = [{{"graph": "release", "input": "Ship it?"}}]. '
             "An entry may also have `state` and `by`."
         )
-    return samples
+    return samples, str(getattr(sys.modules[module], "demo_note", None) or "")

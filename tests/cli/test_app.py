@@ -113,3 +113,56 @@ async def test_a_deploy_escalates_after_an_hour_and_expires_after_two(memory):
     await client.approve(request.id, by="dev", groups=["on-call"])
     await memory.elapse(3600)
     assert (await client.wait(request.run_id)).status == "expired"
+
+
+SIGNERS = [("maria", "managers"), ("ana", "finance"), ("chloe", "cfo")]
+
+
+def desks(price):
+    return {"lines": [{"item": "Desk", "quantity": 1, "price": price}]}
+
+
+@pytest.mark.parametrize(("price", "stages"), [("1000", 1), ("1000.01", 2), ("10000", 2), ("10000.01", 3)])
+async def test_a_purchase_has_more_stages_the_more_it_costs(memory, price, stages):
+    client = await memory.serve(app)
+    (request,) = (await client.invoke("purchases", state=desks(price), by="sam")).requests
+    for name, group in SIGNERS[:stages]:
+        assert request.status.open
+        request = await client.approve(request.id, by=name, groups=[group])
+    assert request.approved
+    assert (await client.wait(request.run_id)).status == "completed"
+
+
+async def test_a_purchase_edited_upwards_gains_a_stage_and_a_new_total(memory):
+    client = await memory.serve(app)
+    (request,) = (await client.invoke("purchases", state=desks("900"), by="sam")).requests
+    await client.reassign(request.id, to="noor", by="maria", groups=["managers"])
+    request = await client.approve(request.id, by="noor", params=desks("1200"))
+    assert (request.status.open, request.stage) == (True, 2)
+    assert request.preview[-1].markdown == "The total is **$1,200.00**."
+
+
+async def test_a_purchase_rejected_with_a_comment_comes_back_revised(memory):
+    client = await memory.serve(app)
+    (request,) = (await client.invoke("purchases", run_id="p", by="sam")).requests
+    await client.reject(request.id, by="maria", groups=["managers"], comment="One desk will do")
+    (question,) = (await client.wait("p")).requests
+    assert (question.reason, question.params) == ("maria sent the purchase back: One desk will do", request.params)
+
+    (revised,) = (await client.resume("p", data=question.params | desks("640"), by="sam")).requests
+    assert (revised.stage, revised.params["lines"]) == (1, desks("640")["lines"])
+    await client.reject(revised.id, by="maria", groups=["managers"])
+    assert (await client.wait("p")).status == "rejected"
+
+
+async def test_a_deploy_shows_what_would_change(memory):
+    client = await memory.serve(app)
+    (request,) = (await client.invoke("deploy", state={"version": "2.4.0"})).requests
+    assert request.preview[0].after == request.preview[0].before.replace("shop:2.3.0", "shop:2.4.0")
+
+
+async def test_vouchers_are_proposed_together_and_take_standing_approvals(memory):
+    client = await memory.serve(app)
+    requests = (await client.invoke("vouchers", by="sam")).requests
+    assert [request.params["amount"] for request in requests] == ["5", "15", "10", "5", "20"]
+    assert all(request.policy.standing for request in requests)

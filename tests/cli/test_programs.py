@@ -72,8 +72,9 @@ async def test_dev_fills_the_inbox_and_serves_it(tmp_path):
         client = await Client.connect()
 
         async def full():
-            return len(await listed(client.inbox())) == len(demo)
+            return len({request.run_id for request in await listed(client.inbox())}) == len(demo)
 
+        await dev.shows("Sign in as ana with the group finance")
         await dev.shows('"serving"')
         await eventually(full, 90)
         async with httpx.AsyncClient(trust_env=False, follow_redirects=True, timeout=60) as browser:
