@@ -32,6 +32,7 @@ from gatepost import (
     append,
 )
 from gatepost.listeners import Notify, Webhook
+from gatepost.preview import Diff, Link, Table, Text
 from gatepost.testing import MemoryClient
 
 
@@ -84,6 +85,23 @@ async def listen(event: Event) -> None:
     print(event.kind)
 
 
+@refund.preview
+async def show(order: str, amount: Decimal) -> list[Text | Table | Diff | Link]:
+    table = Table(["order", "amount"], [[order, amount], {"order": order}])
+    return [Text("**Late**"), table, Diff({"paid": amount}, None), Link("https://example.com", label=order)]
+
+
+async def ask_with_evidence(ctx: Context[Case]) -> Result:
+    return Result.interrupted("Is it right?", preview=await show("A-17", Decimal(40)))
+
+
+def read_evidence(request: Request) -> None:
+    assert_type(request.preview_error, str | None)
+    for block in request.preview:
+        if block.kind == "diff":
+            assert_type(block.after, str)
+
+
 graph = (
     Graph("refunds", state=Case, timeout=timedelta(days=1))
     .add_node("plan", plan, actions=[refund, note], retry=RetryPolicy(maximum_attempts=5))
@@ -129,6 +147,10 @@ async def wrong(ctx: Context[Case], client: Client, sync: SyncClient) -> None:
     note.call(7)  # type: ignore[arg-type]
     Result.propose(refund)  # type: ignore[arg-type]
     Result.done({"order": "A-17"})  # type: ignore[arg-type]
+    Result.interrupted("Is it right?", preview=["text"])  # type: ignore[list-item]
+    Text(42)  # type: ignore[arg-type]
+    Table(["item"], [1, 2])  # type: ignore[list-item]
+    Diff("before")  # type: ignore[call-arg]
     print(ctx.state.ordre)  # type: ignore[attr-defined]
     print(ctx.reply.text)  # type: ignore[union-attr]
     Policy(reviewer=["ana"])  # type: ignore[call-arg]

@@ -56,7 +56,7 @@ def _element(token: Token) -> Markup:
         case "code_inline":
             return Markup("<code>{}</code>").format(visible.exact(token.content))
         case "fence" | "code_block":
-            return _code_block(token.content)
+            return _code_block(token.content, token.info.strip())
         case "heading_open":
             return Markup('<p class="heading">')
         case "heading_close":
@@ -67,5 +67,6 @@ def _element(token: Token) -> Markup:
             return Markup("" if token.hidden else f"<{'/' if token.nesting < 0 else ''}{token.tag}>")
 
 
-def _code_block(text: str) -> Markup:
-    return Markup("<pre>\n{}</pre>").format(visible.source(text))
+def _code_block(text: str, label: str = "") -> Markup:
+    above = Markup('<p class="soft">{}</p>').format(visible.prose(label)) if label else Markup("")
+    return above + Markup("<pre>\n{}</pre>").format(visible.source(text))
