@@ -18,6 +18,11 @@ commands.add_parser("costs", help="where a gate run spends CPU").add_argument("-
 gate = commands.add_parser("mcp_gate", help="what /mcp adds to a low-risk call, alone and beside held calls")
 gate.add_argument("--calls", type=int, default=200)
 gate.add_argument("--held", type=int, default=200)
+evidence = commands.add_parser("evidence", help="how soon large previews and parameters are drawn")
+evidence.add_argument("--rounds", type=int, default=3)
+report = commands.add_parser("report", help="the memory of a report of decisions, against one of a tenth of them")
+report.add_argument("--decisions", type=int, default=10_000)
+commands.add_parser("stored_bytes", help="how a history grows with votes and with large values")
 commands.add_parser("sizing", help="what one run costs Temporal, and how quickly the command starts")
 
 

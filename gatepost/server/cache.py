@@ -1,8 +1,7 @@
-"""Disposable copies of the listings. They are for showing: a decision always goes to the run."""
+"""A disposable copy of the listing. It is for showing: a decision always goes to the run."""
 
 import asyncio
 from bisect import bisect_left, bisect_right
-from collections import OrderedDict
 from contextlib import suppress
 from time import monotonic
 
@@ -11,15 +10,12 @@ from gatepost.core.client.reviews import urgency
 from gatepost.core.model import ids
 from gatepost.core.model.errors import GatepostError, NotFound
 from gatepost.core.model.request import Request
-from gatepost.core.model.run import RunStatus, RunSummary
-from gatepost.server.paging import first
 
 QUICK = 0.25
 """Seconds that a reader will wait for a fresher listing."""
 OLDEST = 60.0
 LAG = 2.0
 """Seconds by which Temporal's listing is taken to trail a run."""
-RECENT_RUNS = 100
 
 Place = tuple[float, float, str]
 
@@ -82,6 +78,11 @@ class OpenRequests:
             del self._noted[oldest]
         self._merged = None
 
+    def just_settled(self) -> set[str]:
+        """The runs in which this server saw a request settled so lately that the listing may not have it."""
+        recent = monotonic() - 2 * LAG
+        return {each.run_id for time, each in self._noted.values() if time > recent and not each.status.open}
+
     async def close(self) -> None:
         if self._refresh is not None:
             self._refresh.cancel()
@@ -108,36 +109,3 @@ class OpenRequests:
             id: (time, each) for id, (time, each) in self._noted.items() if time > began - LAG or not each.status.open
         }
         self._merged = None
-
-
-class SettledRequests:
-    """The settled requests of the latest runs. Temporal lists none, so each run's trail is read; an ended one, once."""
-
-    def __init__(self, client: BaseClient) -> None:
-        self._client = client
-        self._ended: OrderedDict[str, list[Request]] = OrderedDict()
-        self._readers = asyncio.Semaphore(8)
-
-    async def read(self) -> list[Request]:
-        """The latest to be opened comes first."""
-        lists = await asyncio.gather(*(first(self._client.runs(status=each), RECENT_RUNS) for each in RunStatus))
-        runs = {run.run_id: run for found in lists for run in found}.values()
-        latest = sorted(runs, key=lambda run: run.ended_at or run.started_at, reverse=True)
-        ended, going = ([run for run in latest if run.status.ended is which] for which in (True, False))
-        found = await asyncio.gather(*map(self._of, [*ended[:RECENT_RUNS], *going[: RECENT_RUNS // 2]]))
-        return sorted((each for some in found for each in some), key=lambda each: each.opened_at, reverse=True)
-
-    async def _of(self, run: RunSummary) -> list[Request]:
-        if run.execution_id in self._ended:
-            return self._ended[run.execution_id]
-        latest: dict[str, Request] = {}
-        async with self._readers:
-            with suppress(NotFound):
-                trail = await self._client.audit(run.run_id)
-                latest = {event.request.id: event.request for event in trail if event.request is not None}
-        settled = [each for each in latest.values() if not each.status.open]
-        if run.status.ended:
-            self._ended[run.execution_id] = settled
-            if len(self._ended) > 2 * RECENT_RUNS:
-                self._ended.popitem(last=False)
-        return settled

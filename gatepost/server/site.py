@@ -7,7 +7,7 @@ from starlette.requests import HTTPConnection
 from gatepost.core.client.base import BaseClient
 from gatepost.core.client.delegate import DelegateClient
 from gatepost.core.graph.app import App
-from gatepost.server.cache import OpenRequests, SettledRequests
+from gatepost.server.cache import OpenRequests
 from gatepost.server.credentials import Credentials, HostSignIn
 from gatepost.server.prefix import prefix
 from gatepost.server.settings import ServerSettings
@@ -23,7 +23,6 @@ class Site:
         self.app = app._deployment if app else None  # noqa: SLF001 (hidden from users, not from the package)
         self.credentials = Credentials(settings, host_sign_in)
         self.open_requests = OpenRequests(client)
-        self.settled_requests = SettledRequests(client)
 
 
 def site_of(http: HTTPConnection) -> Site:

@@ -14,7 +14,7 @@ from temporalio.client import Client
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from gatepost.core.client.backend import Waiting
+from gatepost.core.client.backend import Listed, Waiting
 from gatepost.core.client.run_view import OnStep
 from gatepost.core.model import limits
 from gatepost.core.model.errors import NotFound, Unavailable
@@ -170,3 +170,18 @@ class TemporalBackend:
 
     def waiting(self) -> AsyncIterator[Waiting]:
         return self._listing.waiting()
+
+    def open_executions(self) -> AsyncIterator[Listed]:
+        return self._listing.open_executions()
+
+    def closed_executions(
+        self, since: datetime | None, until: datetime | None, margin: timedelta
+    ) -> AsyncIterator[Listed]:
+        return self._listing.closed_executions(since, until, margin)
+
+    async def is_kept(self, run_id: str, execution_id: str) -> bool:
+        with suppress(NotFound):
+            async with reaching(self.temporal, run_id):
+                await self.temporal.get_workflow_handle(run_id, run_id=execution_id).describe()
+                return True
+        return False

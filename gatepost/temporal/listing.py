@@ -2,16 +2,18 @@
 
 import json
 from collections.abc import AsyncIterator, Sequence
-from datetime import UTC, datetime
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from pydantic import TypeAdapter
 from temporalio.api.enums.v1 import WorkflowExecutionStatus as Execution
 from temporalio.api.workflow.v1 import WorkflowExecutionInfo
 from temporalio.api.workflowservice.v1 import ListWorkflowExecutionsRequest
 from temporalio.client import Client
-from temporalio.converter import WorkflowSerializationContext
+from temporalio.common import RawValue
+from temporalio.converter import DataConverter, WorkflowSerializationContext
 
-from gatepost.core.client.backend import Waiting
+from gatepost.core.client.backend import Listed, Waiting
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid
 from gatepost.core.model.request import Request
@@ -20,7 +22,7 @@ from gatepost.core.protocol.version import ENGINE, TooNew, decode
 from gatepost.temporal.codec import decode_payloads
 from gatepost.temporal.rpc import backing_off
 from gatepost.temporal.visibility import exact, narrowing, quoted
-from gatepost.temporal.workflows.attributes import INBOX, REQUESTS, STARTER, STATUS, starter
+from gatepost.temporal.workflows.attributes import INBOX, MARK, REQUESTS, STARTER, STATUS, WAITING_FOR, Settled, starter
 
 _REQUESTS = TypeAdapter(list[Request])
 _OPEN = "ExecutionStatus = 'Running'"
@@ -35,6 +37,9 @@ _BY_STATUS = {
     RunStatus.FAILED: f"(ExecutionStatus = 'Failed' OR {STATUS.name} = 'failed')",
     RunStatus.CANCELLED: f"(ExecutionStatus IN ('Canceled', 'Terminated') OR {STATUS.name} = 'cancelled')",
 }
+_AT_REST = (RunStatus.WAITING, RunStatus.STALLED)
+_QUERYABLE = datetime(2000, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+"""Temporal counts nanoseconds in 64 bits."""
 _CLOSED = {
     Execution.WORKFLOW_EXECUTION_STATUS_FAILED: RunStatus.FAILED,
     Execution.WORKFLOW_EXECUTION_STATUS_CANCELED: RunStatus.CANCELLED,
@@ -73,6 +78,27 @@ class Listing:
                     seen.add(run_id)
                     yield Waiting(run_id, await self._requests(info))
 
+    async def open_executions(self) -> AsyncIterator[Listed]:
+        # An approval outside a graph has one request, so while that is open it has settled nothing.
+        query = f"{self._ours} AND {_OPEN} AND (WorkflowType != '{ids.APPROVAL}' OR {INBOX.name} IS NULL)"
+        async for page in self._pages(query, 1000):
+            for info in filter(self._holds, page):
+                settled = await self._settled(info)
+                if settled is None or _keyword(info, STATUS.name) not in _AT_REST:
+                    yield _listed(info, settled, None)
+                elif settled.latest:
+                    yield _listed(info, settled, settled.latest)
+
+    async def closed_executions(
+        self, since: datetime | None, until: datetime | None, margin: timedelta
+    ) -> AsyncIterator[Listed]:
+        terms = [self._ours, "ExecutionStatus != 'Running'"]
+        terms += [f"CloseTime >= '{_queryable(since, -margin)}'"] if since else []
+        terms += [f"StartTime <= '{_queryable(until, margin)}'"] if until else []
+        async for page in self._pages(" AND ".join(terms), 500):
+            for info in filter(self._holds, page):
+                yield _listed(info, await self._settled(info), info.close_time.ToDatetime(UTC))
+
     async def executions(self, run_id: str) -> list[str]:
         return [execution_id for id, execution_id in await self._by_id(run_id, "=") if id == run_id]
 
@@ -96,13 +122,24 @@ class Listing:
     async def _requests(self, info: WorkflowExecutionInfo) -> list[Request] | None:
         if REQUESTS not in info.memo.fields:
             return None
-        converter = self._temporal.data_converter
-        if converter.payload_codec:
-            namespace, run_id = self._temporal.namespace, info.execution.workflow_id
-            converter = converter.with_context(WorkflowSerializationContext(namespace=namespace, workflow_id=run_id))
-        [memo] = await decode_payloads(converter, [info.memo.fields[REQUESTS]])
+        [memo] = await decode_payloads(self._converter(info), [info.memo.fields[REQUESTS]])
         listed = memo.startswith(b"[")  # else it is the note that they are too large
         return decode(_REQUESTS, memo, f"A request of run {info.execution.workflow_id}") if listed else None
+
+    async def _settled(self, info: WorkflowExecutionInfo) -> Settled | None:
+        if WAITING_FOR in info.memo.fields:
+            # Whatever the codec raises, the history is then read, and that says what is wrong.
+            with suppress(Exception):
+                [value] = await self._converter(info).decode([info.memo.fields[WAITING_FOR]], [RawValue])
+                return Settled.on(value)
+        return None
+
+    def _converter(self, info: WorkflowExecutionInfo) -> DataConverter:
+        converter = self._temporal.data_converter
+        if not converter.payload_codec:
+            return converter
+        namespace, run_id = self._temporal.namespace, info.execution.workflow_id
+        return converter.with_context(WorkflowSerializationContext(namespace=namespace, workflow_id=run_id))
 
     async def _replaced(self, ended: Sequence[RunSummary]) -> set[str]:
         """The executions that a retry or a reset has followed with another."""
@@ -142,6 +179,28 @@ def _may_be_a_run(info: WorkflowExecutionInfo) -> bool:
     return not unsigned and not info.execution.workflow_id.startswith(ids.RESERVED)
 
 
+def _listed(info: WorkflowExecutionInfo, settled: Settled | None, latest: datetime | None) -> Listed:
+    return Listed(
+        info.execution.workflow_id,
+        info.execution.run_id,
+        earliest=settled.earliest if settled else info.start_time.ToDatetime(UTC),
+        latest=latest,
+        closed=info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING,
+        surely_a_run=MARK in info.memo.fields or STATUS.name in info.search_attributes.indexed_fields,
+    )
+
+
+def _queryable(time: datetime, margin: timedelta) -> str:
+    first, last = _QUERYABLE
+    return (min(max(time, first), last).astimezone(UTC) + margin).isoformat()
+
+
+def _keyword(info: WorkflowExecutionInfo, name: str) -> str | None:
+    attributes = info.search_attributes.indexed_fields
+    value: str | None = json.loads(attributes[name].data) if name in attributes else None
+    return value
+
+
 def _summary(info: WorkflowExecutionInfo) -> RunSummary:
     ended = info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING
     return RunSummary(
@@ -155,8 +214,7 @@ def _summary(info: WorkflowExecutionInfo) -> RunSummary:
 
 
 def _written_status(info: WorkflowExecutionInfo) -> RunStatus:
-    attributes = info.search_attributes.indexed_fields
-    written = json.loads(attributes[STATUS.name].data) if STATUS.name in attributes else None
+    written = _keyword(info, STATUS.name)
     try:
         return RunStatus(written or "running")
     except ValueError:

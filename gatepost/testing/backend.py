@@ -6,10 +6,11 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack
+from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
-from gatepost.core.client.backend import Waiting
+from gatepost.core.client.backend import Listed, Waiting
 from gatepost.core.client.run_view import OnStep
 from gatepost.core.engine.cancel_note import read_cancel_note
 from gatepost.core.graph.app import App
@@ -106,6 +107,7 @@ class MemoryBackend:
 
     async def terminate(self, run_id: str, reason: str) -> None:
         if not (latest := self._find(run_id, None)).closed:
+            latest.run.journal.now = self.clock.now  # the time at which it is listed as closed
             latest.stop(reason)
 
     async def signal(self, run_id: str, name: str, payload: bytes) -> bool:
@@ -161,6 +163,21 @@ class MemoryBackend:
         for run_id, executions in list(self._runs.items()):
             if executions[-1].run.requests.reviews:
                 yield Waiting(run_id, executions[-1].run.requests.listed)
+
+    async def open_executions(self) -> AsyncIterator[Listed]:
+        for run_id, executions in list(self._runs.items()):
+            if not executions[-1].closed:
+                yield Listed(run_id, executions[-1].id, executions[-1].started)
+
+    async def closed_executions(
+        self, since: datetime | None, until: datetime | None, margin: timedelta
+    ) -> AsyncIterator[Listed]:
+        closed = [each for executions in self._runs.values() for each in executions if each.closed]
+        for each in sorted(closed, key=lambda each: each.run.journal.now, reverse=True):
+            yield Listed(each.run.run_id, each.id, each.started, each.run.journal.now, closed=True)
+
+    async def is_kept(self, run_id: str, execution_id: str) -> bool:
+        return execution_id in await self.executions(run_id)
 
     def _serve(self, app: App) -> None:
         if not isinstance(app, App):

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Protocol
 
 from gatepost.core.client.markers import Markers
@@ -29,6 +30,21 @@ class Waiting:
 
     run_id: str
     requests: list[Request] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    """An execution, or with None a run's latest. It settled no request before `earliest`, nor after `latest`.
+
+    A time is None where the listing cannot tell. Unless it is `surely_a_run`, it may be another program's workflow.
+    """
+
+    run_id: str
+    execution_id: str | None
+    earliest: datetime | None = None
+    latest: datetime | None = None
+    closed: bool = False
+    surely_a_run: bool = False
 
 
 class Backend(Protocol):
@@ -93,3 +109,14 @@ class Backend(Protocol):
     def runs(self, graph: str | None, status: RunStatus | None, by: str | None) -> AsyncIterator[RunSummary]: ...
 
     def waiting(self) -> AsyncIterator[Waiting]: ...
+
+    def open_executions(self) -> AsyncIterator[Listed]:
+        """All but those that began a run and are known to have settled nothing."""
+
+    def closed_executions(
+        self, since: datetime | None, until: datetime | None, margin: timedelta
+    ) -> AsyncIterator[Listed]:
+        """At least those that were open within `margin` of the range, the last to close first. `latest` is then."""
+
+    async def is_kept(self, run_id: str, execution_id: str) -> bool:
+        """Whether its history is still there."""

@@ -1,6 +1,6 @@
 """The client of a program that acts for others. It is all that the HTTP server knows of runs, and is not public."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from datetime import UTC, datetime
 
@@ -8,8 +8,11 @@ from gatepost.core.client import history, lifecycle
 from gatepost.core.client.backend import Backend, Reader
 from gatepost.core.client.base import BaseClient
 from gatepost.core.client.markers import Markers
+from gatepost.core.client.report_filter import ReportFilter
+from gatepost.core.client.report_scan import Place, Scan, Step
 from gatepost.core.client.run_view import RunView
 from gatepost.core.client.signaling import find_request, send_signal
+from gatepost.core.model.decisions import Gap
 from gatepost.core.model.events import Event
 from gatepost.core.model.push_config import PushConfig, status_changed
 from gatepost.core.model.request import Request
@@ -96,6 +99,12 @@ class DelegateClient(BaseClient):
     async def trail(self, view: RunView) -> list[Event]:
         """The whole audit trail, up to where the view was read."""
         return await history.events(self._backend, view)
+
+    def scan_decisions(
+        self, wanted: ReportFilter, on_gap: Callable[[Gap], None], before: Place | None, fresh: Iterable[str]
+    ) -> AsyncGenerator[Step]:
+        """As `decisions`, from a place on, and with the places at which a page can end."""
+        return Scan(self._backend, wanted, on_gap, before, fresh).steps()
 
     async def signal_request(self, request_id: str, fields: Mapping[str, object], *, by: str) -> Request:
         """Send a vote or an answer, and return its request once it has counted, without waiting for the run.

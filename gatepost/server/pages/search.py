@@ -20,7 +20,7 @@ _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", 
 
 
 class Search:
-    """A request matches if it has every word."""
+    """A request matches if it has every word. One that is settled is also found by who voted, and what they said."""
 
     def __init__(self, query: str) -> None:
         self._words = {word: _readings(word) for word in map(_without_currency, _fold(query).split())}
@@ -29,7 +29,8 @@ class Search:
         if not self._words:
             return True
         parts = [request.id, request.graph, request.action, request.reason, request.prompt, request.started_by]
-        text = _fold(" ".join(_texts([*parts, request.params])))
+        votes = [] if request.status.open else [[vote.by, vote.comment, vote.text, vote.data] for vote in request.votes]
+        text = _fold(" ".join(_texts([*parts, request.params, votes, request.grant])))
         return all(
             word in text or _SEPARATOR.sub("", word) in text or _has_number(text, numbers)
             for word, numbers in self._words.items()

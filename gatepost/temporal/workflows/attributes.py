@@ -1,8 +1,10 @@
 """What a run writes for listings: three search attributes and a bounded memo."""
 
 from collections.abc import Iterable
+from datetime import datetime
+from typing import NamedTuple, Self
 
-from temporalio.common import SearchAttributeKey
+from temporalio.common import RawValue, SearchAttributeKey
 
 from gatepost.core.model import identity
 from gatepost.core.model.request import Request
@@ -20,7 +22,31 @@ WAITING_FOR = "waiting_for"
 STOPPING = "stopping"
 """In the memo of a run that is ending, so that an action which no worker has started yet never is."""
 MEMO_BYTES = 16_000
+MEMO_ENTRIES = 10
+"""The memo is written anew at each change, so a request with more votes, comments and hand-overs is left out."""
+_SETTLED = "gatepost-settled"
 TOO_LARGE = b'"too large to list: see the history"'
+
+
+class Settled(NamedTuple):
+    """When an execution has settled requests, so that a report need not read the history of every open run.
+
+    None was settled before `earliest`, which stays true. `latest` is None if none has been, and is up to date only
+    while the run is waiting or stalled. It travels in the metadata of a memo value that every release writes: under
+    a key of its own, it would be left behind, out of date, by a worker that does not know it.
+    """
+
+    earliest: datetime
+    latest: datetime | None
+
+    def attach(self, value: RawValue) -> RawValue:
+        value.payload.metadata[_SETTLED] = " ".join(time.isoformat() for time in self if time).encode()
+        return value
+
+    @classmethod
+    def on(cls, value: RawValue) -> Self | None:
+        times = [datetime.fromisoformat(each) for each in value.payload.metadata.get(_SETTLED, b"").decode().split()]
+        return cls(times[0], times[1] if len(times) > 1 else None) if times else None
 
 
 def starter(by: str) -> str:
@@ -30,9 +56,11 @@ def starter(by: str) -> str:
 def memo_of(requests: Iterable[Request]) -> bytes:
     """The open requests whole, or not at all: a reviewer must never be shown a part of one."""
     dumped, size = [], 0
-    for each in map(dump, requests):
-        dumped.append(each)
-        if (size := size + len(each)) > MEMO_BYTES:
+    for request in requests:
+        if len(request.votes) + len(request.comments) + len(request.reassignments) > MEMO_ENTRIES:
+            return TOO_LARGE
+        dumped.append(dump(request))
+        if (size := size + len(dumped[-1])) > MEMO_BYTES:
             return TOO_LARGE
     return b"[%s]" % b",".join(dumped)
 

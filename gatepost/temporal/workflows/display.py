@@ -19,6 +19,7 @@ from gatepost.temporal.workflows.attributes import (
     STATUS,
     STOPPING,
     WAITING_FOR,
+    Settled,
     memo_of,
     starter,
 )
@@ -77,6 +78,9 @@ class Display:
             # What the execution before this one wrote last, which Temporal has carried over.
             self._attributes = {STATUS: run.status[0].value} | self._wanted()
         self._shown = self._facts() if resumed else ([], None)
+        self._settled_shown = 0
+        # A report reads an execution that continues a run, to find out whether those before it are still kept.
+        self._continued_at = [run.info.started_at] if run.journal.seq else []
         self._describe()
 
     def update(self) -> None:
@@ -88,14 +92,32 @@ class Display:
         ]
         if updates:
             workflow.upsert_search_attributes(updates)
-        if facts != self._shown:
-            workflow.upsert_memo(self.memo())
+        if facts != self._shown or self._settled_unseen():
+            workflow.upsert_memo(self._memo(self._settled()))
+            self._settled_shown = len(self._run.requests.settled_at)
             self._describe()
         self._attributes, self._shown = wanted, facts
 
     def memo(self) -> dict[str, RawValue]:
-        memo = {WAITING_FOR: raw(dump(self._waiting_for())), REQUESTS: raw(memo_of(self._run.requests.listed))}
+        """That of the execution which follows a rollover."""
+        return self._memo(Settled(workflow.now(), workflow.now()))
+
+    def _memo(self, settled: Settled) -> dict[str, RawValue]:
+        memo = {
+            WAITING_FOR: settled.attach(raw(dump(self._waiting_for()))),
+            REQUESTS: raw(memo_of(self._run.requests.listed)),
+        }
         return memo | ({STOPPING: raw(b"true")} if self._run.stopping else {})
+
+    def _settled(self) -> Settled:
+        times = [*self._continued_at, *self._run.requests.settled_at]
+        return Settled(min(times, default=workflow.now()), max(times, default=None))
+
+    def _settled_unseen(self) -> bool:
+        """Whether the run has come to rest after a request that was never shown open, as under a grant."""
+        run = self._run
+        at_rest = run.status[0] in (RunStatus.WAITING, RunStatus.STALLED)
+        return at_rest and len(run.requests.settled_at) > self._settled_shown and run.engine >= 2
 
     def _wanted(self) -> dict[SearchAttributeKey[str], str]:
         run = self._run
