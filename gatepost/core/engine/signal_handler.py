@@ -97,10 +97,7 @@ class SignalHandler:
         if grows and review.request.status.open and (full := self._no_room(2 * len(dump(decision)))):
             run.requests.refuse(decision, full, review.request.id)
         else:
-            if result.preview:
-                replaced = run.requests.preview_bytes.get(review.request.id, 0)
-                result = result.model_copy(update={"preview": run.fitting(result.preview, beside=-replaced)})
-            run.requests.decide(review, decision, result, received, run.upgrade)
+            run.requests.decide(review, decision, run.fitting_edit(review, result), received, run.upgrade)
 
     def _read(self, incoming: IncomingSignal) -> Signal:
         if self._last_read is None or self._last_read[0] is not incoming:
@@ -169,7 +166,7 @@ class SignalHandler:
 
     def _no_room(self, size: int) -> Refusal | None:
         position = self._run.position
-        if self._run.size + size + 200 <= position.rules.context_bytes:
+        if self._run.size_with(size + 200) <= position.rules.context_bytes:
             return None
         return Refusal(Code.INVALID, f"This would take the run's context past {position.rules.context_bytes:,} bytes.")
 

@@ -76,8 +76,8 @@ async def _edit(served: ServedApp, task: CheckInput, decision: Decision) -> Chec
     if type(changes) is not type(request.params):
         return CheckResult(errors={"params": f"must be a {'map' if isinstance(request.params, dict) else 'string'}"})
     params = _merged(request.params, changes) if isinstance(changes, dict) else changes
-    if len(dump(params)) > limits.REQUEST_BYTES:
-        return CheckResult(errors={"params": f"would be past the limit of {limits.REQUEST_BYTES:,} bytes"})
+    if len(dump(params)) > limits.PARAMS_BYTES:
+        return CheckResult(errors={"params": f"would be past the limit of {limits.PARAMS_BYTES:,} bytes"})
     return CheckResult(edit=Proposal(action=request.action, params=params, risk=request.risk))
 
 
