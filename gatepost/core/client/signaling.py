@@ -29,15 +29,16 @@ async def send_signal(
     if isinstance(signal, MalformedSignal):
         raise Refused(Refusal(Code.INVALID, signal.reason, signal.errors).receipt(signal))
     reader = await _read(backend, run_id, signal, skip_context=skip_context)
-    if reader.view.receipt(signal) is None and not reader.view.closed:
+    as_released = read_signal(name, [dump(fields)], upgrade=lambda engine: False)
+    if reader.view.receipt(signal) is None and not reader.view.closed and not _too_new(reader.view, as_released):
         # Naming the question that was open when we read the run keeps the answer from landing on a later one.
         question = sole_question(list(reader.view.open.values()))
         if isinstance(signal, Decision) and signal.request_id is None and question is not None:
             fields["request_id"] = question.id
             signal = signal.model_copy(update={"request_id": question.id})
         await backend.signal(run_id, name, dump(fields))
-        reader = await _judged(backend, reader, signal)
-    receipt = reader.view.receipt(signal)
+        reader = await _judged(backend, reader, signal, as_released)
+    receipt = reader.view.receipt(signal) or _too_new(reader.view, as_released)
     if receipt is None or receipt.code is Code.UNKNOWN_REQUEST:
         receipt = await _worked_out(backend, reader.view, signal, receipt)
     if not receipt.accepted:
@@ -73,10 +74,20 @@ async def _read(backend: Backend, run_id: str, signal: Signal, *, skip_context: 
         raise
 
 
-async def _judged(backend: Backend, reader: Reader, signal: Signal) -> Reader:
+def _too_new(view: RunView, as_released: Signal) -> Receipt | None:
+    """The refusal by a worker of the first release, to which a comment or a hand-over is a malformed signal."""
+    receipt = view.receipt(as_released) if isinstance(as_released, MalformedSignal) else None
+    why = "An older worker took this, which knows no comments or hand-overs. Upgrade it, and send this under a new id."
+    return receipt and receipt.model_copy(update={"message": why, "errors": {}})
+
+
+async def _judged(backend: Backend, reader: Reader, signal: Signal, as_released: Signal) -> Reader:
+    def has_receipt(view: RunView) -> bool:
+        return bool(view.receipt(signal) or _too_new(view, as_released))
+
     try:
         async with asyncio.timeout(WORKER_WAIT_SECONDS):
-            return await history.until(backend, reader, lambda view: view.receipt(signal) is not None)
+            return await history.until(backend, reader, has_receipt)
     except TimeoutError:
         raise Queued(
             f"The signal is stored, but no worker has judged it within {WORKER_WAIT_SECONDS:.0f} seconds. It will be "
