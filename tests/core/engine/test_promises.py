@@ -11,9 +11,10 @@ from tests.core.engine.machines.attempts import Attempts
 from tests.core.engine.machines.base import SEEN
 from tests.core.engine.machines.questions import Questions
 from tests.core.engine.machines.reviews import Reviews
+from tests.core.engine.machines.stages import Stages
 
 
-@pytest.mark.parametrize(("machine", "examples"), [(Reviews, 20), (Questions, 20), (Attempts, 20)])
+@pytest.mark.parametrize(("machine", "examples"), [(Reviews, 20), (Questions, 20), (Attempts, 20), (Stages, 20)])
 def test_engine_and_model_agree(machine, examples):
     chosen = settings(
         max_examples=examples,

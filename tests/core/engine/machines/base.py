@@ -37,7 +37,10 @@ class Machine(RuleBasedStateMachine):
         SEEN[type(self), case] += 1
 
     def begin(self, graph, **options):
-        self.run_id = self.run(self.client.invoke(graph, **options)).run_id
+        self.follow(self.run(self.client.invoke(graph, **options)))
+
+    def follow(self, run):
+        self.run_id = run.run_id
         self._trail, self._events = [], self.client.events(self.run_id)
 
     @property
