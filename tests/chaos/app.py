@@ -11,6 +11,7 @@ from gatepost import App, Context, Graph, Policy, Result, Risk, action, append
 REGIONS = ["eu", "us", "ap"]
 TURNS = 4
 FINANCE = Policy(reviewers=["group:finance"], editable=["amount"])
+CHAIN = [Policy(reviewers=["group:managers"]), Policy(reviewers=["group:finance"], quorum=2)]
 STUBBORN = {"retry": 20}
 
 
@@ -41,6 +42,11 @@ def pay_big(ctx: Context, item: str, amount: int) -> str:
 
 @action(policy=Policy(reviewers=["group:finance"], editable=["amount"], timeout=timedelta(seconds=2)))
 def pay_soon(ctx: Context, item: str, amount: int) -> str:
+    return book(ctx, item, amount)
+
+
+@action(policy=Policy(stages=CHAIN, editable=["amount"], reassign=True))
+def pay_staged(ctx: Context, item: str, amount: int) -> str:
     return book(ctx, item, amount)
 
 
@@ -99,6 +105,7 @@ app = App(
     proposing(Graph("pay"), pay),
     proposing(Graph("big"), pay_big, local=True),
     proposing(Graph("soon"), pay_soon),
+    proposing(Graph("staged"), pay_staged),
     Graph("gate").add_node("gate", gate, **STUBBORN).add_node("finish", finish, **STUBBORN).add_edge("gate", "finish"),
     Graph("chat").add_node("talk", talk, **STUBBORN),
     fan,

@@ -12,6 +12,8 @@ from gatepost import NotFound, Queued, Refused, TimedOut, Unavailable
 from tests.chaos.app import FINANCE, TURNS, ledger
 
 REVIEWERS = ["ana", "bo", "cy"]
+GROUPS = {"ana": ["finance", "managers"], "bo": ["finance"], "cy": ["finance"], "max": ["managers"]}
+DEPUTIES = {name: f"{name}-deputy" for name in GROUPS}
 GRAPHS = {"deleted": "pay", "cancelled": "pay"}
 
 
@@ -96,7 +98,7 @@ class Errand:
             await self._send(lambda id: self._post(request, decision, by, id, fields))
         else:
             decide = getattr(self.client, decision)
-            await self._send(lambda id: decide(request.id, by=by, groups=["finance"], id=id, **fields))
+            await self._send(lambda id: decide(request.id, by=by, groups=GROUPS.get(by, []), id=id, **fields))
 
     async def _post(self, request, verb, by, id, fields):
         headers = {"Authorization": f"Bearer {self.world.tokens[by]}", "Idempotency-Key": id}

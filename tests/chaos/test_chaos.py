@@ -15,4 +15,5 @@ async def test_no_promise_breaks_while_processes_are_killed_or_frozen_links_are_
     assert found == []
     assert seen["ledger entries"] >= 10
     assert all(seen[what] for what in ("action.unknown", "run.retried", "outcomes given to callers"))
+    assert all(seen[what] for what in ("request.stage_opened", "request.reassigned", "request.commented"))
     assert seen["delete returned"] + seen["delete refused"]

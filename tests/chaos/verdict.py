@@ -4,6 +4,7 @@ from collections import Counter
 
 from gatepost.core.model.events import SETTLING
 from tests.chaos.app import REGIONS, TURNS
+from tests.chaos.approvals import stage_faults
 from tests.chaos.payments import payment_faults
 
 ENDINGS = [f"run.{status}" for status in ("completed", "rejected", "expired", "failed", "cancelled")]
@@ -28,6 +29,7 @@ def audit_faults(run, audit, told, payments, heard):
     yield from _trail(run, audit)
     yield from _decisions(audit, told)
     yield from _approvals(audit)
+    yield from stage_faults(audit)
     yield from payment_faults(audit, payments)
     yield from _deliveries(audit, heard)
 

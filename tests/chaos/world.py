@@ -12,7 +12,7 @@ from gatepost import Client
 from gatepost.server.tokens import new_token
 from gatepost.temporal.devserver.server import free_port
 from tests.chaos.app import ledger
-from tests.chaos.people import REVIEWERS, insist
+from tests.chaos.people import DEPUTIES, GROUPS, insist
 from tests.chaos.wire import Wire
 from tests.processes import WorkerProcess, http_process, kill_server, private_server
 
@@ -31,7 +31,7 @@ class World:
         self.directory, self.ledger = directory, directory / "ledger.db"
         self.done, self.kills = Counter(), []
         self._port, self._web = free_port(), AsyncExitStack()
-        made = {name: new_token(name, ["review"], ["finance"]) for name in REVIEWERS}
+        made = {name: new_token(name, ["review"], GROUPS.get(name, [])) for name in [*GROUPS, *DEPUTIES.values()]}
         made["sam"] = new_token("sam", ["start"])
         self.tokens = {name: token for name, (token, _) in made.items()}
         self._entries = " ".join(entry for _, entry in made.values())
