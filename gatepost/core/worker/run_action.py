@@ -9,7 +9,7 @@ from gatepost.core.graph.invoke import invoke
 from gatepost.core.model import ids, limits
 from gatepost.core.model.errors import Invalid, Unavailable, describe
 from gatepost.core.model.log import log
-from gatepost.core.model.policy import APPROVALS, approvals_needed
+from gatepost.core.model.policy import APPROVALS, approvals_needed, stage_numbers
 from gatepost.core.model.serialization import check_size, dump, plain
 from gatepost.core.protocol.activities import (
     ActionInput,
@@ -91,6 +91,8 @@ def _no_longer_holds(task: ActionInput, now: Proposal) -> str | None:
         return f"The risk of {task.action} has risen from {task.risk} to {now.risk}."
     if now.policy and (needed := approvals_needed(now.policy)) > task.approvals:
         return f"{task.action} now needs {needed} approval(s), and has {task.approvals}."
+    if now.policy and (stages := len(stage_numbers(now.policy))) > task.stages:
+        return f"{task.action} now has {stages} stages of review, and went through {task.stages}."
     if task.idempotent and not now.idempotent:
         return f"{task.action} is no longer idempotent."
     return None
