@@ -12,7 +12,7 @@ from gatepost.core.model.serialization import Json
 VERSION = 1
 _EVENT = "run_id graph seq time kind by via unverified groups node step request_id revision action code text attempt"
 _REQUEST = "status reason explanation params deadline"
-COLUMNS = ["format_version", *_EVENT.split(), "received_at", *_REQUEST.split(), "outcome", "answer"]
+COLUMNS = ["format_version", *_EVENT.split(), "received_at", *_REQUEST.split(), "outcome", "answer", "grant"]
 # A formula, or what a spreadsheet would take for a number or a date and so rewrite, such as 007 or a 20-digit id.
 _NOT_TEXT = re.compile(r"\s*[=+\-@'\uff1d\uff0b\uff0d\uff20]|\s*\.?\d[\d\s.,:/%eE+-]*$")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell there, whatever the quotes.
@@ -32,6 +32,8 @@ class SheetWriter:
         fields = {**(fields["request"] or {}), **fields, "format_version": VERSION}
         # `text` has the comment, if one came with the answer.
         fields["answer"] = None if event.request is None else answer_of(event.request)
+        if event.grant:  # else it is the one that settled the request, if any
+            fields["grant"] = event.grant.id
         self._rows.writerow(cell(fields.get(column)) for column in COLUMNS)
 
     def end(self) -> None:

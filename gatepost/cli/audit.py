@@ -26,7 +26,7 @@ _SIGNATURES = {
 
 
 async def audit(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run's id, or verify, or keygen.")] = None,
+    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="A run or grant, verify or keygen.")] = None,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="The export to verify, or a new key.")] = None,
     first: Annotated[str | None, typer.Option("--from", "--since", metavar="DATE", help="The first day.")] = None,
     last: Annotated[str | None, typer.Option("--to", "--until", metavar="DATE", help="The last day.")] = None,
@@ -75,14 +75,14 @@ def _form(format: str | None, output: Path | None, key: Path | None, as_json: bo
 
 async def _select(client: "Client", run_id: str | None, span: "Span") -> AsyncIterator["Event"]:
     """An unknown run raises here, before anything is written."""
-    from gatepost.audit.selection import events_in
+    from gatepost.audit.selection import events_in, trail_of
 
     async def each(trail: list["Event"]) -> AsyncIterator["Event"]:
         for event in trail:
             yield event
 
     if run_id is not None:
-        return each(await client.audit(run_id))
+        return each(await trail_of(client, run_id))
     say(f"Events from {span.since or 'the oldest kept'} to before {span.until or 'now'}.", err=True)
     return events_in(client, span)
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from gatepost.core.model.errors import NotFound, clip
 from gatepost.core.model.events import Event, EventKind
-from gatepost.core.model.grant import GRANTS, Grant, GrantStatus, action_of
+from gatepost.core.model.grant import GRANTS, Grant, GrantStatus, action_of, newest_first
 from gatepost.core.protocol.grant_store import GrantStore
 
 
@@ -13,7 +13,7 @@ async def grants_of(store: GrantStore, action: str, *, ended: bool) -> AsyncIter
     """The newest first. Only the counter's latest execution can have active ones."""
     seen: set[str] = set()
     async for view in store.views(action):
-        for grant in (each.at(store.now) for each in reversed(view.grants.values())):
+        for grant in sorted((each.at(store.now) for each in view.grants.values()), key=newest_first):
             if grant.id not in seen and (ended or grant.status is GrantStatus.ACTIVE):
                 seen.add(grant.id)
                 yield grant
@@ -45,8 +45,8 @@ async def trails(store: GrantStore, since: datetime | None) -> AsyncIterator[lis
         async for view in store.views(action, since):
             for event in reversed(view.events):
                 found.setdefault(event.run_id, []).append(event)
-        for _, newest_first in sorted(found.items()):
-            yield newest_first[::-1] if since else _with_gap_marked(newest_first[::-1])
+        for _, events in sorted(found.items()):
+            yield events[::-1] if since else _with_gap_marked(events[::-1])
 
 
 def _with_gap_marked(trail: list[Event]) -> list[Event]:

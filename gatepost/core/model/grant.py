@@ -73,6 +73,11 @@ def may_revoke(grant: Grant, reviewers: list[str] | None, by: str, groups: tuple
     return identity.same(grant.by, by) or reviewers is None or identity.among(reviewers, by, groups)
 
 
+def newest_first(grant: Grant) -> tuple[float, str]:
+    """The key by which an action's grants are listed."""
+    return -grant.made_at.timestamp(), grant.id
+
+
 def terms(grant: Grant) -> str:
     """What it lets through, in a line."""
     bounds = [f"{name} up to {total:f} in all" for name, total in grant.budget.items()]
@@ -105,6 +110,7 @@ def _trimmed(value: object) -> object:
     return value.strip() if isinstance(value, str) else value
 
 
+Uses = Annotated[int, Field(strict=True, ge=1, le=10**9)]
 Total = Annotated[Decimal, BeforeValidator(_trimmed), Field(gt=0, allow_inf_nan=False, max_digits=BUDGET_DIGITS)]
 
 
@@ -119,7 +125,7 @@ class GrantSignal(NamedSignal):
 
     lease: Duration
     where: Annotated[StrictStr | None, BeforeValidator(_trimmed)] = None
-    uses: Annotated[int, Field(strict=True, ge=1, le=10**9)] | None = None
+    uses: Uses | None = None
     budget: dict[StrictStr, Total] = {}
     comment: Annotated[StrictStr, Field(max_length=limits.COMMENT_LENGTH)] | None = None
 

@@ -178,7 +178,7 @@ async def test_a_draw_whose_answer_was_lost_counts_once(memory, monkeypatch):
 
     monkeypatch.setattr(store, "ask", lose_answer)
     assert await passes(client, 1)
-    assert [each.used for each in await listed(client.grants(ended=True))] == [0, 1]
+    assert {each.lease: each.used for each in await listed(client.grants(ended=True))} == {HOUR: 1, 2 * HOUR: 0}
 
 
 def desk(refund):
