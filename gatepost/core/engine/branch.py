@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from gatepost.core.model.serialization import Json, dump
-from gatepost.core.protocol.context_data import ContextData, StoredContext
+from gatepost.core.model.serialization import Json, Record, dump
+from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.offload import Part
-from gatepost.core.protocol.packing import packed_size
+from gatepost.core.protocol.packing import PackedSize
 from gatepost.core.protocol.position import Cursor, FinishedBranch, FinishedBranches
-from gatepost.core.protocol.transitions import Ask, End, Fork, Go, Join, JoinState, Propose
+from gatepost.core.protocol.transitions import Ask, End, Fork, Go, Join, JoinState, Next, Propose
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Branch:
     changed_bytes: int = 0
     size: int = 0
     _repeated: int | None = None
+    _sizes: StepSizes | None = None
 
     @property
     def node(self) -> str:
@@ -144,25 +146,47 @@ class Branch:
         self._repeated = None
         if self.parent and self.finished:
             return len(dump(self._as_finished())) + 1
-        own = self.changed_bytes + 200 if self.parent else self.context.size
-        return own + self._values_size()
+        return (self.changed_bytes + 200 if self.parent else self.context.size) + self._values_size()
 
     def repeated(self) -> int:
         """The bytes of its size that a packed snapshot saves."""
         if self._repeated is None:
-            cursor, context = self.cursor, self.context
-            shown = StoredContext.model_construct(item=context.item, outcomes=context.outcomes, error=context.error)
-            asked = [cursor.next] * 3 if isinstance(cursor.next, Ask | Propose) else []
-            records = [*asked, shown, *filter(None, [cursor.prior, cursor.reply, *cursor.settled.values()])]
-            self._repeated = max(self._values_size() - packed_size(records), 0)
+            cursor, context, size = self.cursor, self.context, self._step_sizes().packed
+            size.add(cursor.next, 3 if isinstance(cursor.next, Ask | Propose) else 0)
+            for record in filter(None, [cursor.prior, cursor.reply, *cursor.settled.values(), *context.outcomes]):
+                size.add(record)
+            self._repeated = max(self._values_size() - size.total - len(dump([context.item, context.error])), 0)
         return self._repeated
 
     def _values_size(self) -> int:
-        cursor = self.cursor
-        asked = 3 * len(dump(cursor.next)) if isinstance(cursor.next, Ask | Propose) else 0
-        asked -= 2 * len(dump(cursor.next.preview)) if isinstance(cursor.next, Ask) and cursor.next.preview else 0
-        held = sum(len(dump(each)) for each in [cursor.reply, *cursor.settled.values()] if each)
+        cursor, size = self.cursor, self._step_sizes().plain
+        asked = 3 * size(cursor.next) if isinstance(cursor.next, Ask | Propose) else 0
+        asked -= 2 * size(cursor.next.preview) if isinstance(cursor.next, Ask) and cursor.next.preview else 0
+        held = sum(size(each) for each in [cursor.reply, *cursor.settled.values()] if each)
         return self.context.extra_size + asked + held
+
+    def _step_sizes(self) -> StepSizes:
+        step = self.cursor.prior or self.cursor.next
+        if self._sizes is None or self._sizes.step is not step:
+            self._sizes = StepSizes(step)
+        return self._sizes
+
+
+class StepSizes:
+    """Measures each record of a step once. Fifty large calls can expire together, in one workflow task."""
+
+    def __init__(self, step: Next) -> None:
+        self.step = step
+        self._plain: dict[int, tuple[Record, int]] = {}
+
+    @cached_property
+    def packed(self) -> PackedSize:
+        return PackedSize()
+
+    def plain(self, record: Record) -> int:
+        if id(record) not in self._plain:
+            self._plain[id(record)] = record, len(dump(record))
+        return self._plain[id(record)][1]
 
 
 def _leads(node: str, join: Join) -> bool:

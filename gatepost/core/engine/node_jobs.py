@@ -23,7 +23,7 @@ from gatepost.core.protocol.activities import (
 )
 from gatepost.core.protocol.context_data import StoredContext
 from gatepost.core.protocol.journal import NodeEnded, ReplyReceived, ResultApplied
-from gatepost.core.protocol.packing import packed_size
+from gatepost.core.protocol.packing import PackedSize
 from gatepost.core.protocol.snapshot import Job
 from gatepost.core.protocol.transitions import Ask, Fork, Go, Retry, Route, Stall, StepResult, rules_digest
 
@@ -104,7 +104,7 @@ class NodeJobs:
         """Why the preview of a question does not fit."""
         if not (isinstance(ask := result.next, Ask) and ask.preview and ask.preview.blocks):
             return None
-        grown = len(dump(result.changes)) + packed_size([ask.model_copy(update={"preview": None})] * 3)
+        grown = len(dump(result.changes)) + PackedSize().add(ask.model_copy(update={"preview": None}), 3)
         return self._run.fitting(ask.preview, beside=grown).error
 
     def ask(self, job: Job) -> None:

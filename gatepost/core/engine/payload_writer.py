@@ -50,7 +50,7 @@ class PayloadWriter:
     def batch(self, batch: EventBatch) -> bytes:
         if not self._packing:
             return encode(batch)
-        names = {at: request_name(event.seq) for at, event in enumerate(batch.events) if event.request is not None}
+        names = {at: request_name(event) for at, event in enumerate(batch.events) if event.request is not None}
         named: dict[Path, str] = {("events", at, "request"): name for at, name in names.items() if name in self.values}
         return Packer(encode(batch), self.values, adds=False).packed(batch.VERSION_FIELD, named=named)
 
@@ -70,7 +70,7 @@ class PayloadWriter:
     def _stored(self, event: Event) -> tuple[Event, RequestUpdate | None]:
         if (request := event.request) is None:
             return event, None
-        self.values.add_request(event.seq, request)
+        self.values.add_request(event)
         before = self._written.get(request.id)
         self._note(request)
         if before is None:

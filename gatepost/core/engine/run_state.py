@@ -21,7 +21,7 @@ from gatepost.core.model.serialization import Json, dump
 from gatepost.core.model.signals import Decision, Sender
 from gatepost.core.protocol.activities import AttemptReport, CheckResult, Origin
 from gatepost.core.protocol.journal import InlineMove
-from gatepost.core.protocol.packing import packed_size
+from gatepost.core.protocol.packing import PackedSize
 from gatepost.core.protocol.requests import StoredRequests
 from gatepost.core.protocol.snapshot import Job, Snapshot
 from gatepost.core.protocol.transitions import Preview, Propose
@@ -152,7 +152,9 @@ class RunState(ABC):
         """What edited parameters add to those that were proposed, which the run keeps too."""
         job = self.jobs.by_key[review.job]
         proposed = self.proposed_with(job).calls[job.index or 0]
-        return packed_size([proposed, proposed.model_copy(update={"params": params})]) - packed_size([proposed])
+        size = PackedSize()
+        size.add(proposed)
+        return size.add(proposed.model_copy(update={"params": params}))
 
     def fitting_edit(self, review: Review, checked: CheckResult) -> CheckResult:
         """The check of a decision, with an error if its edit has no room in the context, or its preview has none."""

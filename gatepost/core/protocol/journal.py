@@ -132,5 +132,5 @@ class PageReader:
             request = update.whole(self._requests[request.id], request)
             event = event.model_copy(update={"request": request})
         self._requests[request.id] = request
-        self.values.add_request(event.seq, request)
+        self.values.add_request(event)
         return event

@@ -103,6 +103,24 @@ class Packer:
         return dump({version_field: engine, "packed": from_json(dump(packing))} | record | dict.fromkeys(lacking))
 
 
+class PackedSize:
+    """The `total` bytes that records take together in a packed payload."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._values = Values()
+        self._counted: dict[int, Record] = {}
+
+    def add(self, record: Record, copies: int = 1) -> int:
+        """Count a record, unless that object has been, and return what it adds."""
+        if id(record) in self._counted:
+            return 0
+        self._counted[id(record)], data = record, dump(record)
+        sizes = [len(Packer(data, self._values, adds=True).packed("engine")) for _ in range(copies)]
+        self.total += sum(sizes)
+        return sum(sizes)
+
+
 def is_packed(data: bytes) -> bool:
     return _PACKED.match(data) is not None
 
@@ -123,12 +141,6 @@ def unpack(data: bytes, values: Values) -> bytes:
     for ref in packing.refs:
         at(record, ref.at[:-1])[ref.at[-1]] = at(values[ref.value], ref.part)
     return dump(record)
-
-
-def packed_size(records: Sequence[Record]) -> int:
-    """The bytes that these records take together in a packed payload."""
-    data = b'{"records":[%b]}' % b",".join(map(dump, records))
-    return len(Packer(data, Values(), adds=True).packed("engine"))
 
 
 def _value_paths(node: Json, path: Path) -> Iterator[Path]:

@@ -5,13 +5,16 @@ from functools import reduce
 from operator import getitem
 
 from pydantic import BaseModel
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
+from gatepost.core.model.events import Event
 from gatepost.core.model.serialization import Json, Record, digest, dump
 
 SMALLEST_BYTES = 1_000
 """A reference to less would save too little."""
 PART_DEPTH = 3
+MOST_PARTS = 1_000
+"""A longer list or map is mostly of small members, and looking at each would hold up the workflow."""
 KEY_LENGTH = 100
 """A reference spells out its path, so what is under a longer key is not a part."""
 
@@ -52,9 +55,9 @@ class Values:
             self._named[name] = value
             self._unindexed.append(name)
 
-    def add_request(self, seq: int, request: BaseModel) -> None:
+    def add_request(self, event: Event) -> None:
         """The request of an event is known by that event, and `find` does not look into it."""
-        self._named[request_name(seq)] = request
+        self._named[request_name(event)] = event.request
 
     def find(self, data: bytes) -> Source | None:
         """Where the JSON with these bytes is."""
@@ -71,15 +74,17 @@ class Values:
             self._index(name, part, (*path, key))
 
 
-def request_name(seq: int) -> str:
-    return f"request-of-{seq}"
+def request_name(event: Event) -> str:
+    """With the time, since a worker may still hold another event of that number, from a workflow task that failed."""
+    return f"event-{event.seq}-{event.time.timestamp():.6f}"
 
 
 def parts(value: Json, depth: int) -> Iterator[tuple[str | int, Json, bytes]]:
     """The members of a value, or of its part at that depth, that are worth a reference: key, member and JSON."""
-    for key, member in members(value) if depth < PART_DEPTH else ():
-        worth = isinstance(member, str | list | dict) and len(str(key)) <= KEY_LENGTH
-        if worth and len(data := dump(member)) >= SMALLEST_BYTES:
+    if depth >= PART_DEPTH or not isinstance(value, list | dict) or len(value) > MOST_PARTS:
+        return
+    for key, member in members(value):
+        if len(data := to_json(member)) >= SMALLEST_BYTES and len(str(key)) <= KEY_LENGTH:
             yield key, member, data
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from temporalio.converter import DataConverter
@@ -10,7 +11,9 @@ from temporalio.converter import DataConverter
 from benchmarks.sizes import history_bytes
 from gatepost import App, Client, Graph, Invalid, Policy, Refused, Result, action
 from gatepost.listeners import Webhook
+from gatepost.listeners.dispatch import Delivery
 from gatepost.preview import Diff, Text
+from gatepost.temporal.delivery.queue import enqueue
 from gatepost.temporal.deploy_check import replay
 from tests.core.engine.parts import raw_histories, roll_over, wire
 from tests.listeners.conftest import receiver as receiver
@@ -287,3 +290,27 @@ async def test_a_hundred_votes_store_at_most_twelve_times_what_ten_do(temporal):
         return await history_bytes(client.temporal, request.run_id)
 
     assert await stored(100) <= 12 * await stored(10)
+
+
+async def test_a_request_is_stored_as_the_first_release_stores_it_until_it_has_many_events(temporal):
+    client = await temporal.serve(App())
+    request = await client.allow("Merge?", "merge", {"note": "n" * 5_000}, policy=Policy(quorum=20))
+    for number in range(14):
+        await client.approve(request.id, by=f"voter-{number}")
+        [[engines, pages]] = await copies(client, request.run_id, "gatepost-engine-2", '{"journal":2')
+        assert (bool(engines), bool(pages)) == (number >= 11,) * 2
+
+
+async def test_a_delivery_whose_history_is_gone_is_given_up_and_holds_up_no_other(temporal):
+    heard = []
+    client = await temporal.serve(deploys(), listeners=[heard.append])
+    trail = await client.audit((await client.invoke("g")).run_id)
+    events = tuple(event.model_copy(update={"run_id": "deleted"}) for event in (trail[-1], trail[0]))
+    await enqueue(
+        client.temporal, client.task_queue, "deleted", Delivery(destination="append", events=events), str(uuid4())
+    )
+
+    async def delivered():
+        return [event.kind for event in heard if event.run_id == "deleted"]
+
+    assert (events[0].kind, await eventually(delivered)) == ("request.opened", ["run.started"])
