@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from gatepost.cli.output import clock
-from gatepost.core.client.chain import Stage, chain_of
 from gatepost.core.client.comments import discussion, reason_for
+from gatepost.core.model.chain import Stage, chain_of
 from gatepost.core.model.request import Request, progress
 
 Line = tuple[str, str | None]

@@ -23,9 +23,9 @@ def _who(event: "Event") -> str:
 
 def _detail(event: "Event") -> str:
     from gatepost.cli.chain import reviewers
-    from gatepost.core.client.chain import open_stage
+    from gatepost.core.model.chain import open_stage, whose_turn
     from gatepost.core.model.errors import clip
-    from gatepost.core.model.request import progress, reviewer_lists
+    from gatepost.core.model.request import progress
     from gatepost.core.model.serialization import dump
 
     request, outcome = event.request, event.outcome
@@ -35,7 +35,7 @@ def _detail(event: "Event") -> str:
     if request is not None and event.kind == EventKind.REQUEST_VOTED:
         parts.append(progress(request))
     if request is not None and event.kind == EventKind.REQUEST_STAGE_OPENED:
-        parts.append(f"{open_stage(request)}: {reviewers(reviewer_lists(request)) or 'anyone'}")
+        parts.append(f"{open_stage(request)}: {reviewers(whose_turn(request)) or 'anyone'}")
     if request is not None and event.kind == EventKind.REQUEST_REASSIGNED:
         parts.insert(0, f"from {request.reassignments[-1].instead_of} to {request.reassignments[-1].to}")
     if request is not None and request.params is not None and event.kind.endswith((".opened", "edited", "approved")):

@@ -1,8 +1,8 @@
 """Which names and groups an event of a request concerns."""
 
-from gatepost.core.client.chain import Stage, chain_of
 from gatepost.core.client.comments import discussion
 from gatepost.core.model import identity
+from gatepost.core.model.chain import Stage, chain_of
 from gatepost.core.model.events import Event, EventKind
 from gatepost.core.model.request import Request, gave_up
 

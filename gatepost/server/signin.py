@@ -9,8 +9,8 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request
 from starlette.responses import RedirectResponse, Response
 
-from gatepost.core.client.chain import named_entries
 from gatepost.core.model import identity
+from gatepost.core.model.chain import named_entries
 from gatepost.core.model.errors import GatepostError
 from gatepost.server.cookies import Cookie
 from gatepost.server.credentials import named

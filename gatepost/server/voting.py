@@ -5,9 +5,9 @@ from datetime import timedelta
 from itertools import chain
 from typing import Literal
 
-from gatepost.core.client.chain import named_entries
 from gatepost.core.client.delegate import DelegateClient
 from gatepost.core.model import identity, limits
+from gatepost.core.model.chain import named_entries
 from gatepost.core.model.receipt import Refused
 from gatepost.core.model.request import Request, reviewer_lists
 from gatepost.core.model.serialization import Json

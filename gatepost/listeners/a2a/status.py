@@ -2,9 +2,9 @@
 
 from a2a.types import Part, TaskState
 
-from gatepost.core.client.chain import open_stage
 from gatepost.core.client.comments import unanswered
 from gatepost.core.client.run_view import RunView, StatusChange
+from gatepost.core.model.chain import open_stage
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.ids import request_path
 from gatepost.core.model.request import Request, for_starter, title

@@ -4,10 +4,10 @@ from typing import Any
 
 from mcp.types import CallToolResult, TextContent
 
-from gatepost.core.client.chain import open_stage
 from gatepost.core.client.comments import unanswered
 from gatepost.core.client.run_view import RunView
 from gatepost.core.graph.action import Action
+from gatepost.core.model.chain import open_stage
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import Event, EventKind
 from gatepost.core.model.ids import request_path

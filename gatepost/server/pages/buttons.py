@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from gatepost.core.client.chain import open_stage
 from gatepost.core.client.queued import claimant, is_overdue
 from gatepost.core.model import identity
+from gatepost.core.model.chain import open_stage, whose_turn
 from gatepost.core.model.places import is_barred, stages_left
 from gatepost.core.model.request import (
     Request,
@@ -13,7 +13,6 @@ from gatepost.core.model.request import (
     is_reviewer,
     kind_of,
     may_not_approve,
-    reviewer_lists,
     stage_policy,
     takes_only_votes,
 )
@@ -79,7 +78,7 @@ def _for_deciding(request: Request, access: Access) -> Buttons:
 
 def _why_no_vote(request: Request, access: Access) -> str:
     name, stage = access.caller.name, open_stage(request)
-    turn = f" It is the turn of {reviewers(reviewer_lists(request))}, in {stage}." if stage else ""
+    turn = f" It is the turn of {reviewers(whose_turn(request))}, in {stage}." if stage else ""
     for moved in request.reassignments:
         if identity.same(moved.instead_of, name):
             return f"Your place was handed over to {moved.to}.{turn}"

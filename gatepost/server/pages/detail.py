@@ -5,10 +5,10 @@ from datetime import datetime
 from functools import cached_property
 from urllib.parse import quote
 
-from gatepost.core.client.chain import Stage, chain_of
 from gatepost.core.client.comments import discussion, reason_for
 from gatepost.core.graph.app import Deployment
 from gatepost.core.model import identity
+from gatepost.core.model.chain import Stage, chain_of
 from gatepost.core.model.outcome import Ending
 from gatepost.core.model.policy import approvals_needed
 from gatepost.core.model.request import Comment, Reassignment, Request, answer_of, kind_of, stage_start

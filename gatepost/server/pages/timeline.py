@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gatepost.core.client.chain import open_stage
+from gatepost.core.model.chain import open_stage, whose_turn
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import Event, EventKind
-from gatepost.core.model.request import Request, Vote, reviewer_lists, title
+from gatepost.core.model.request import Request, Vote, title
 from gatepost.server.pages.difference import Change, difference
 from gatepost.server.pages.wording import reviewers
 
@@ -102,7 +102,7 @@ def _about(request: Request | None) -> dict[str, str | None]:
     if request is None:
         return dict.fromkeys(("what", "stage", "moved"))
     moved = "".join(f"from {each.instead_of} to {each.to}" for each in request.reassignments[-1:])
-    stage = f"{open_stage(request)}: {reviewers(reviewer_lists(request))}"
+    stage = f"{open_stage(request)}: {reviewers(whose_turn(request))}"
     return {"what": clip(title(request), 200), "stage": clip(stage, 200), "moved": moved}
 
 

@@ -60,7 +60,7 @@ async def test_three_people_take_a_purchase_through_with_an_edit_a_comment_and_a
     found = await faults(cfo)
     await cfo.get_by_label("Hand over to").fill(" dee ")
     await button(cfo, "Hand over").click()
-    await expect(cfo.locator("#why-not")).to_contain_text("Your place was handed over to dee")
+    await expect(cfo.locator("#why-not")).to_contain_text("Your place was handed over to dee. It is the turn of dee,")
     assert found + await faults(cfo) == []
 
     dee = await office.sign_in("dee", at=here)

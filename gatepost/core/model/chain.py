@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from gatepost.core.model.policy import Policy, movers, stage_numbers
-from gatepost.core.model.request import Reassignment, Request, Vote, reviewer_lists, stage_policy, votes_in
+from gatepost.core.model.policy import Policy, movers, stage_numbers, widened
+from gatepost.core.model.request import Reassignment, Request, Vote, gave_up, reviewer_lists, stage_policy, votes_in
 
 
 class Stage(NamedTuple):
@@ -38,6 +38,13 @@ def chain_of(request: Request) -> list[Stage]:
 def open_stage(request: Request) -> str | None:
     """As in "stage 2 of 3". None if it has no stages."""
     return f"stage {request.stage} of {len(stages)}" if (stages := request.policy.stages) else None
+
+
+def whose_turn(request: Request) -> list[list[str]]:
+    """The open stage's lists of reviewers, with those who were handed a place and without those who gave one up."""
+    received = [each.to for each in request.reassignments if each.stage == request.stage]
+    lists = (widened(entries, received) for entries in reviewer_lists(request))
+    return [[entry for entry in entries if not gave_up(request, entry)] for entries in lists]
 
 
 def named_entries(request: Request) -> list[str]:
