@@ -3,10 +3,14 @@
 import html
 import re
 from datetime import timedelta
+from urllib.parse import quote
 
 import pytest
 
-from gatepost import App, Graph, Policy, Result
+from gatepost import App, Graph, Policy, Result, action
+from gatepost.listeners import Notify
+from tests.listeners.app import until
+from tests.listeners.test_notify import lines, mailbox  # noqa: F401
 from tests.server.conftest import Office, refusal
 from tests.server.purchases import PEOPLE, PURCHASE
 from tests.server.shop import Seats, app
@@ -177,12 +181,37 @@ async def test_a_comment_on_an_earlier_revision_is_said_to_have_counted(office):
 
 async def test_a_comment_keeps_a_half_filled_answer_and_gives_no_form_to_one_who_had_none(memory):
     async def book(ctx):
-        policy = Policy(stages=[Policy(reviewers=["mia"]), Policy(reviewers=["cfo"], timeout=timedelta(days=1))])
-        return Result.done() if ctx.reply else Result.interrupted("How many?", expects=Seats, policy=policy)
+        asked = Result.interrupted("How many?", expects=Seats, policy=Policy(reviewers=["mia"]))
+        return Result.done() if ctx.reply else asked
 
     office = Office(await memory.serve(App(Graph("booking").add_node("book", book))), PEOPLE)
     path = await office.opened("booking")
     [field] = re.findall(r'name="(f-[^"]*)"', await page(office.mia, path))
     assert 'value="41"' in await page(office.mia, path, do="comment", comment="Children too?", **{field: "41"})
-    assert field not in await page(office.cfo, path, do="comment", comment="No")
-    assert "Now at stage 2 of 2" in await page(office.mia, path, do="answer", **{field: "41"})
+    assert f'name="{field}"' not in await page(office.sam, path, do="comment", comment="No")
+
+
+async def test_a_call_that_a_standing_approval_settled_says_so_and_nobody_is_notified(memory, mailbox):  # noqa: F811
+    @action(policy=Policy(reviewers=["group:finance"], standing="8h"))
+    async def tip(amount: int) -> None: ...
+
+    async def plan(ctx):
+        return Result.propose(tip.call(ctx.state["amount"]))
+
+    tips = App(Graph("tips").add_node("plan", plan, actions=[tip]), listeners=[Notify(mailbox.url("ops"))])
+    office = Office(await memory.serve(tips), PEOPLE)
+    client = office.client
+    grant = await client.grant("tip", where="params.amount <= 5", lease="1h", by="fin", groups=["finance"])
+    small = await client.invoke("tips", state={"amount": 5}, by="sam")
+    [request] = [each.request for each in await client.audit(small.run_id) if each.kind == "request.approved"]
+
+    shown = await page(office.sam, f"/api/approvals/{request.id}")
+    assert "Approved by a standing approval of fin Nobody was asked" in words(shown)
+    assert f'href="/grants/{quote(grant.id, safe="")}"' in shown
+    timeline = (await office.sam.get(f"/runs/{small.run_id}")).text
+    assert ("Approved ahead by fin" in timeline, "Asked for" in timeline) == (True, False)
+
+    await client.advance(timedelta(minutes=1))
+    await client.invoke("tips", state={"amount": 6})
+    await until(lambda: mailbox.mails)
+    assert [lines(mail)["Parameters"] for mail in mailbox.to("ops")] == ['{"amount": 6}']

@@ -70,3 +70,22 @@ async def test_three_people_take_a_purchase_through_with_an_edit_a_comment_and_a
     assert (await client.request(request.id)).params == {"amount": 9000}
     await sam.goto(run_path(request.run_id))
     await expect(sam.locator("#timeline")).to_contain_text("Handed over from cfo to dee")
+
+
+async def test_enter_in_a_name_or_on_a_checkbox_decides_nothing(office):
+    request = await office.client.allow("Laptops", "purchase", {}, policy=PURCHASE)
+    await office.open(PEOPLE)
+    mia = await office.sign_in("mia", at=request_path(request.id))
+    await mia.get_by_role("textbox", name="Comment").fill("do not approve")
+    await button(mia, "Approve").click()
+    await mia.get_by_label("Approve anyway").check()
+    await expect(mia.locator("[aria-disabled]")).to_have_count(0)
+    await mia.get_by_label("Approve anyway").press("Enter")
+    await mia.locator("#hand-over summary").click()
+    await mia.get_by_label("Hand over to").fill("dee")
+    await mia.get_by_label("Hand over to").press("Enter")
+    await button(mia, "Comment only").click()
+    await expect(mia.locator("#comments")).to_contain_text("do not approve")
+    await expect(mia.get_by_label("Hand over to")).to_have_value("dee")
+    after = await office.client.request(request.id)
+    assert (after.votes, after.reassignments) == ([], [])
