@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from gatepost.core.model import identity
+from gatepost.core.model.decisions import DecisionRecord
 from gatepost.core.model.places import may_comment, may_move_others
 from gatepost.core.model.policy import stage_numbers
-from gatepost.core.model.request import Request, for_starter, has_voted, is_own, is_reviewer, reviewer_lists
+from gatepost.core.model.request import Request, for_starter, has_voted, is_own, is_reviewer, reviewer_lists, starters
 from gatepost.core.model.run import Run
 from gatepost.server.caller import Caller, Scope
 from gatepost.server.problems import Denied
@@ -30,7 +31,7 @@ class Rights:
         if not any(map(self.can, scopes)):
             raise Denied("forbidden", f"This takes the scope {' or '.join(scopes)}, which {self._by} does not have.")
 
-    def owns(self, started: Run | Request) -> bool:
+    def owns(self, started: Run | Request | DecisionRecord) -> bool:
         """Whether the caller may steer the run. With no authentication, every run is the local user's."""
         return self.can(Scope.START) and (self.caller.unverified or identity.same(started.started_by, self.caller.name))
 
@@ -71,11 +72,12 @@ class Rights:
 
     def sees(self, request: Request) -> bool:
         """Whether the caller may open it, which anyone with a part in it may."""
-        return (
-            self.lists(request)
-            or self.may_comment(request)
-            or self.moves_others(request, stage_numbers(request.policy))
-        )
+        if self.lists(request):
+            return True
+        if request.policy.stages or request.policy.reassign:
+            return self.may_comment(request) or self.moves_others(request, stage_numbers(request.policy))
+        # A report asks this of thousands, and `lists` has looked at the reviewers already.
+        return self.can(Scope.REVIEW) and any(identity.same(name, self._by) for name in starters(request))
 
-    def sees_run(self, run: Run) -> bool:
+    def sees_run(self, run: Run | DecisionRecord) -> bool:
         return self.can(Scope.AUDIT) or self.owns(run)

@@ -30,6 +30,7 @@ TABLE = {
     "POST /api/approvals/{refund}/comment": "401 401 403 200 403 200 403 403 200 403",
     "POST /api/approvals/{refund}/reassign": "401 401 403 403 403 403 403 403 403 403",
     "POST /api/approvals/{question}/answer": "401 401 403 200 403 200 200 403 200 200",
+    "GET /api/decisions": "401 401 403 200 200 200 200 200 200 200",
     "GET /api/actions": "401 401 403 200 200 403 403 200 200 200",
     "POST /api/actions/{action}": "401 401 403 200 200 403 403 403 200 200",
     "POST /api/runs": "401 401 403 200 200 403 403 403 200 200",

@@ -90,8 +90,10 @@ async def test_a_plain_request_offers_a_comment_and_nothing_of_stages_or_hand_ov
     assert not re.search("stage|hand over|comments", words(shown), re.I)
 
 
-async def test_a_starter_who_can_only_review_may_answer_a_comment(office):
-    request = await office.client.allow("Laptops", "buy", {}, policy=PURCHASE, by="eve")
+@pytest.mark.parametrize("policy", [PURCHASE, Policy(reviewers=["mia"])])
+async def test_a_starter_who_can_only_review_may_open_it_and_answer_a_comment(office, policy):
+    request = await office.client.allow("Laptops", "buy", {}, policy=policy, by="eve")
+    assert buttons(await page(office.eve, f"/api/approvals/{request.id}")) == ["comment"]
     answered = await office.eve.post(f"/api/approvals/{request.id}/comment", json={"text": "For Ops"})
     assert [each["by"] for each in answered.json()["comments"]] == ["eve"]
 
@@ -169,6 +171,13 @@ async def test_words_that_did_not_count_stay_in_the_box(office):
         text = "y" * (10 if pressed == "approve" else 4001)
         shown = await page(office.fin, path, do=pressed, comment=text)
         assert (cause in shown, f"{text}</textarea>" in shown) == (True, True)
+
+
+async def test_a_name_typed_for_a_hand_over_outlasts_an_edit(office):
+    path = await purchase(office)
+    await office.mia.post(f"{path}/approve")
+    for pressed in ("edit", "cancel"):
+        assert 'name="to" value="dee"' in await page(office.fin, path, do=pressed, to="dee")
 
 
 async def test_a_comment_on_an_earlier_revision_is_said_to_have_counted(office):

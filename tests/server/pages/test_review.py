@@ -222,7 +222,7 @@ async def test_claim_edit_and_answer_work_without_javascript(office):
 
     ben = await office.sign_in("ben", "finance", at=request_path(request.id), java_script_enabled=False)
     await expect(ben.locator("#why-not")).to_contain_text("ana has claimed this")
-    await expect(ben.locator(".decide button")).to_have_text(["Reject"])
+    await expect(ben.locator(".decide button")).to_have_text(["Reject", "Comment only"])
 
     await button(ana, "Release claim").click()
     await expect(button(ana, "Claim")).to_be_visible()
