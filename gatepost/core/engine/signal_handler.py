@@ -93,11 +93,13 @@ class SignalHandler:
         assert isinstance(result, CheckResult)
         received = result.arrival.time if result.arrival else check.seen
         run.tick(received)
-        grows = kind_of(review.request).takes_answer and decision.decision is None
-        if grows and review.request.status.open and (full := self._no_room(2 * len(dump(decision)))):
-            run.requests.refuse(decision, full, review.request.id)
-        else:
-            run.requests.decide(review, decision, run.fitting_edit(review, result), received, run.upgrade)
+        if review.request.status.open:  # the clocks, a cancel or a reset may have settled it, and ended its job
+            grows = kind_of(review.request).takes_answer and decision.decision is None
+            if grows and (full := self._no_room(2 * len(dump(decision)))):
+                run.requests.refuse(decision, full, review.request.id)
+                return
+            result = run.fitting_edit(review, result)
+        run.requests.decide(review, decision, result, received, run.upgrade)
 
     def _read(self, incoming: IncomingSignal) -> Signal:
         if self._last_read is None or self._last_read[0] is not incoming:
