@@ -21,6 +21,8 @@ from gatepost.server.site import Site
 
 SEARCH_SECONDS = 3.0
 """After this, a page ends at the first place from which another can go on."""
+PAGE_BYTES = 4_000_000
+"""A page ends with the row that takes it past this, since one row may have a megabyte of values."""
 _PLACE = TypeAdapter(Place)
 _UNNAMED = {
     "missing": "A part of a run's history is past the namespace's retention, or was deleted.",
@@ -81,15 +83,17 @@ def _cursor(place: Place) -> str:
 async def _take(steps: AsyncIterator[Step], limit: int) -> tuple[list[DecisionRecord], Place | None]:
     """The rows of a page, and the place to go on from if there may be more."""
     rows: list[DecisionRecord] = []
-    reached, deadline = None, None
+    reached, deadline, size = None, None, 0
     async for place, row in steps:
         # From the first step: what comes before it must be done again for the next page, and is no progress.
         deadline = deadline or monotonic() + SEARCH_SECONDS
         if row is None and monotonic() >= deadline:
             return rows, place
-        if row and len(rows) == limit:
-            return rows, reached
-        rows += [row] if row else []
+        if row:
+            if len(rows) == limit or size > PAGE_BYTES:
+                return rows, reached
+            rows.append(row)
+            size += len(row.model_dump_json())
         reached = place
     return rows, None
 

@@ -134,3 +134,12 @@ async def test_what_could_not_be_read_never_looks_like_nothing_settled(office, m
 
     monkeypatch.setattr(office.client._backend, "read", down)
     assert [(await office.ida.get(path)).status_code for path in ("/api/decisions", "/settled")] == [503, 503]
+
+
+async def test_large_parameters_are_whole_and_make_pages_shorter(office, memory, monkeypatch):
+    monkeypatch.setattr("gatepost.server.decisions.PAGE_BYTES", 500_000)
+    settled = await settle(office, memory, 3, plan="x" * 300_000)
+    found = [page async for page in pages(office.ana)]
+    assert ([len(page) for page in found], {*found[0], *found[1]}) == ([2, 1], set(settled))
+    assert {len(row.params["plan"]) async for row in office.client.decisions()} == {300_000}
+    assert len((await office.ana.get("/settled")).text) < 20_000

@@ -1,17 +1,18 @@
 """What the report of decisions takes from Temporal's listing, and what it makes of resets."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
-from gatepost.temporal.workflows.attributes import Settled
+from gatepost import App, Policy, action
 from tests.core.client.test_decisions import answer, count_reads, quiz, report
 from tests.core.engine.parts import executions
-from tests.core.engine.shop import reaches
+from tests.core.engine.shop import proposing, reaches
 from tests.stages import eventually, listed
+from tests.temporal.test_codec import encrypted  # noqa: F401
 from tests.temporal.test_resets import approve, reset, reset_points, shop
 
 
-async def test_a_waiting_run_that_has_settled_nothing_is_not_read(temporal, monkeypatch):
-    client = await temporal.serve(quiz())
+async def test_a_waiting_run_that_has_settled_nothing_is_not_read(encrypted, monkeypatch):  # noqa: F811
+    client = await encrypted.serve(quiz())
     for run_id in ("untouched", "answered", "ended"):
         await client.invoke("quiz", run_id=f"{client.task_queue}-{run_id}")
     await client.allow("Pay?", "pay", {})
@@ -31,18 +32,19 @@ async def test_a_waiting_run_that_has_settled_nothing_is_not_read(temporal, monk
     assert await listed(client.decisions(since=rows[2].decided_at, until=rows[0].decided_at)) == rows[1:]
 
 
-async def test_a_run_is_read_once_a_worker_that_keeps_no_times_has_written_its_memo(temporal, monkeypatch):
-    client = await temporal.serve(quiz())
-    run_id = (await client.invoke("quiz")).run_id
-    monkeypatch.setattr(Settled, "attach", lambda _, value: value)
-    request_id = await answer(client, run_id, "red")
-    following = (await client.get(run_id)).requests[0].id
+async def test_a_grant_that_is_used_beside_an_open_request_is_reported(temporal):
+    @action(name=f"refund_{temporal.client.task_queue[-8:]}", policy=Policy(standing=timedelta(hours=1)))
+    async def refund(amount: int) -> None: ...
 
-    async def is_listed():
-        return [each.id for each in await listed(client.inbox())] == [following]
+    @action
+    async def deploy() -> None: ...
 
-    await eventually(is_listed)
-    assert [row.id for row in await listed(client.decisions())] == [request_id]
+    client = await temporal.serve(App(proposing(deploy.call(), refund.call(amount=5)), actions=[refund]))
+    grant = await client.grant(refund.name, lease=timedelta(minutes=5), by="ana")
+    await client.invoke("refunds")
+    await eventually(lambda: listed(client.runs(status="waiting")))
+    (row,) = await listed(client.decisions())
+    assert (row.grant, row.decided_by, row.outcome.status) == (grant.id, ["ana"], "done")
 
 
 async def test_closed_runs_come_in_the_order_of_their_decisions(temporal):
