@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
-from gatepost.server.pages import batch, grants, routes, settled
+from gatepost.server.pages import batch, granting, grants, routes, settled
 from gatepost.server.pages.rendering import STATIC
 from gatepost.server.pages.routes import error_page, sign_in_page
 
@@ -11,6 +11,6 @@ __all__ = ["error_page", "mount", "sign_in_page"]
 
 
 def mount(api: FastAPI) -> None:
-    for part in (routes, batch, grants, settled):
+    for part in (routes, batch, granting, grants, settled):
         api.include_router(part.router)
     api.mount("/static", StaticFiles(directory=STATIC))

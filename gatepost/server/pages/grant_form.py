@@ -1,9 +1,10 @@
 """The form that turns one call into the terms of a standing approval. As it opens, only the very same call passes."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 from gatepost.core.model import identity, ids, limits
@@ -14,7 +15,7 @@ from gatepost.core.model.serialization import Json, Record
 from gatepost.core.worker.replies import read_verdict
 from gatepost.server.caller import Caller
 from gatepost.server.pages.bounds import Bound, Bounds, Rule, is_number, literal
-from gatepost.server.pages.schemas import Kind
+from gatepost.server.pages.schemas import Kind, Shape
 from gatepost.server.pages.typed import READERS
 
 T = TypeVar("T")
@@ -72,8 +73,8 @@ class GrantForm:
     errors: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, request: Request, values: dict[str, Json], posted: Mapping[str, str] | None = None) -> "GrantForm":
-        """`values` are the request's parameters as CEL sees them."""
+    def of(cls, request: Request, posted: Mapping[str, str] | None = None) -> "GrantForm":
+        values = _with_decimals(request.params, Shape.of(request.form, request.form or {}))
         params = [Param(number, *each) for number, each in enumerate(values.items())]
         form = cls(request, params, {"by": "same", "uses": str(USUAL_USES), "comment": ""})
         form.texts["lease"] = _option(min(USUAL_LEASE, max(form.leases.values())))
@@ -129,6 +130,21 @@ class GrantForm:
         except Invalid as error:
             self.errors[control] = str(error)
             return None
+
+
+def _with_decimals(value: Json, shape: Shape) -> Json:
+    """As CEL sees it: a `Decimal` is stored as text, and compared as a number. A wrong guess matches no call."""
+    schema = shape.schema
+    if isinstance(value, dict):
+        members, others = schema.get("properties", {}), schema.get("additionalProperties")
+        return {key: _with_decimals(item, shape.inner(members.get(key, others))) for key, item in value.items()}
+    if isinstance(value, list):
+        places = dict(enumerate(schema.get("prefixItems", ())))
+        return [_with_decimals(item, shape.inner(places.get(at, schema.get("items")))) for at, item in enumerate(value)]
+    if isinstance(value, str) and shape.may_be_decimal:
+        with suppress(InvalidOperation):
+            return number if (number := Decimal(value)).is_finite() else value
+    return value
 
 
 def _option(lease: timedelta) -> str:

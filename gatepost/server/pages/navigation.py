@@ -17,7 +17,7 @@ def sections(caller: Caller, app: Deployment | None) -> list[tuple[str, str]]:
 
 
 def _may_have_grants(app: Deployment | None) -> bool:
-    """In doubt it may: whoever wants to revoke one must find the page."""
+    """With no app to ask, it may: whoever wants to revoke one must find the page."""
     if app is None:
         return True
     actions = [app.action(ids.CALL, name) for name in app.actions]
@@ -26,4 +26,6 @@ def _may_have_grants(app: Deployment | None) -> bool:
 
 
 def _may_have_standing(action: ActionDefinition) -> bool:
-    return bool(action.policy_fn or action.rules or (action.fixed_policy and action.fixed_policy.standing))
+    """A computed policy can only shorten the lease that the action's own allows."""
+    policies = [ruling.policy for ruling in action.rules.rulings] if action.rules else [action.fixed_policy]
+    return any(policy and policy.standing for policy in policies)

@@ -10,12 +10,14 @@ from gatepost.core.client import signaling
 from gatepost.core.model import limits
 from gatepost.core.model.ids import request_path
 from gatepost.preview import Text
+from gatepost.server.app import create_app
 from gatepost.server.pages import batch
 from tests.server.pages.conftest import button
 from tests.server.pages.graphs import payments, shipping
 from tests.server.pages.reading import fields, words
 from tests.server.pages.test_accessibility import faults
 from tests.server.pages.test_queue import visitor
+from tests.server.sites import calling, settings_for
 
 BEN = {"by": "ben", "groups": ["finance"]}
 
@@ -114,6 +116,16 @@ async def test_form_that_is_held_back_keeps_the_comment_and_unticks_what_was_edi
     assert await voters(client, requests) == [["ben"], ["ana"]]
 
 
+async def test_form_from_another_site_is_refused(memory):
+    client = await memory.serve(shipping)
+    requests, http = await opened(client), calling(create_app(client, settings_for()[0]))
+    await http.post("/sign-in", data={"name": "ana"})
+    form = fields(await review(http, requests))
+    for site, voted in [("cross-site", []), ("same-origin", ["ana"])]:
+        await http.post("/approve", data=form, headers={"Sec-Fetch-Site": site})
+        assert await voters(client, requests) == [voted]
+
+
 async def test_more_than_the_limit_is_offered_in_parts_or_refused(memory):
     client = await memory.serve(shipping)
     requests, http = await opened(client, limits.BATCH + 1), visitor(client)
@@ -189,7 +201,7 @@ async def test_one_person_approves_thirty_at_once_but_for_the_one_that_was_edite
     found += await faults(page)
     await page.get_by_role("checkbox").first.press("Enter")
     await client.approve(requests[-1].id, params={"order": "B"}, **BEN)
-    await button(page, "Approve all that are ticked").dblclick()
+    await button(page, "Approve those ticked").dblclick()
 
     await expect(page.locator("h1")).to_have_text("29 of 30 votes counted")
     await expect(page.locator("#not-counted li")).to_contain_text(["Stale"])
@@ -208,6 +220,6 @@ async def test_many_are_approved_with_no_javascript(office):
     for order in ("A-0", "A-2"):
         await page.get_by_label(f"Select pay {order}").check()
     await button(page, "Review selected").click()
-    await button(page, "Approve all that are ticked").click()
+    await button(page, "Approve those ticked").click()
     await expect(page.locator("h1")).to_have_text("2 of 2 votes counted")
     assert await voters(office.client, requests) == [["ana"], [], ["ana"]]
