@@ -226,6 +226,15 @@ async def test_grant_is_shown_to_reviewers_and_auditors_with_its_uses_in_pages(m
     assert [grant.id in words(await ana.get(each)) for each in ("/grants", "/grants?ended=1")] == [False, True]
 
 
+async def test_list_of_grants_is_paged(memory, monkeypatch):
+    client = await memory.serve(app)
+    older, newer = [await client.grant("refund", lease=timedelta(hours=1), **BEN) for _ in range(2)]
+    monkeypatch.setattr(grant_pages, "GRANTS", 1)
+    one, two = [words(await visitor(client).get("/grants", params={"page": page})) for page in (1, 2)]
+    assert (newer.id in one, older.id in one, "Next" in one) == (True, False, True)
+    assert (older.id in two, "Previous" in two, "Next" in two) == (True, True, False)
+
+
 async def test_navigation_leaves_grants_out_for_an_app_that_has_none(memory):
     client = await memory.serve(app)
     pages = [await visitor(client, app=each).get("/") for each in (app, None, App(shipping))]
