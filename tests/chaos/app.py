@@ -50,6 +50,11 @@ def pay_staged(ctx: Context, item: str, amount: int) -> str:
     return book(ctx, item, amount)
 
 
+@action(policy=Policy(reviewers=["group:finance"], editable=["amount"], standing=timedelta(hours=1)))
+def pay_small(ctx: Context, item: str, amount: int) -> str:
+    return book(ctx, item, amount)
+
+
 def proposing(graph, paying, **options):
     async def plan(ctx):
         return Result.propose(paying.call(item=ctx.item or "only", amount=100))
@@ -106,6 +111,7 @@ app = App(
     proposing(Graph("big"), pay_big, local=True),
     proposing(Graph("soon"), pay_soon),
     proposing(Graph("staged"), pay_staged),
+    proposing(Graph("granted"), pay_small),
     Graph("gate").add_node("gate", gate, **STUBBORN).add_node("finish", finish, **STUBBORN).add_edge("gate", "finish"),
     Graph("chat").add_node("talk", talk, **STUBBORN),
     fan,

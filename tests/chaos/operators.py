@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gatepost import NotFound, Unavailable, WrongStatus
 from tests.chaos.people import Errand, insist
-from tests.chaos.reviewers import Staged
+from tests.chaos.reviewers import SHARING, Granted, Staged
 
 RETRIES = 4
 
@@ -97,4 +97,4 @@ class Called(Errand):
 
 PLAIN = [(Errand, kind) for kind in ["pay", "big", "soon", "gate", "chat", "fan", "allow"]]
 ERRANDS = [*PLAIN, *2 * [(Retried, "flaky"), (Interrupted, "deleted"), (Called, "call")], (Interrupted, "cancelled")]
-ERRANDS += 3 * [(Staged, "staged")]
+ERRANDS += [*2 * [(Staged, "staged")], *SHARING * [(Granted, "granted")]]

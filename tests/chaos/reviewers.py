@@ -2,7 +2,11 @@
 
 import asyncio
 
-from tests.chaos.people import DEPUTIES, GROUPS, Errand
+from tests.chaos.people import DEPUTIES, GROUPS, Errand, insist
+
+SHARING = 4
+BOUNDS = [{"uses": 2, "budget": {"amount": 1000}}, {"uses": 9, "budget": {"amount": 250}}]
+"""Each covers two calls: the first by its uses, the second by its budget."""
 
 
 class Staged(Errand):
@@ -25,3 +29,21 @@ class Staged(Errand):
 
     async def _comment(self, request):
         await self._send(lambda id: self.client.comment(request.id, "approve", by="sam", id=id))
+
+
+class Granted(Errand):
+    """`SHARING` runs race for a grant that covers only some. It is revoked when the last of them has ended."""
+
+    async def run(self):
+        world = self.world
+        number, place = divmod(next(world.sharers), SHARING)
+        if place == 0:
+            world.grants.append(asyncio.create_task(self._grant(number)))
+        grant, _ = await asyncio.shield(world.grants[number])
+        await super().run()
+        if place == SHARING - 1:
+            await insist(lambda: self.client.revoke(grant, by="bo", groups=GROUPS["bo"]))
+
+    async def _grant(self, number):
+        bounds, maker = BOUNDS[number % 2], {"by": "cy", "groups": GROUPS["cy"], "id": f"grant-{number}"}
+        return (await insist(lambda: self.client.grant("pay_small", lease="1h", **bounds, **maker))).id, bounds

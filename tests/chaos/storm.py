@@ -11,6 +11,7 @@ from time import monotonic
 
 from gatepost import NotFound
 from tests.chaos.app import ledger
+from tests.chaos.approvals import grant_faults, granted_calls
 from tests.chaos.operators import ERRANDS
 from tests.chaos.payments import Payment
 from tests.chaos.people import insist
@@ -36,11 +37,13 @@ async def storm(directory, *, seed, runs, blows):
         ]
         await _drive(world, errands, plan, random)
         found, seen = [], Counter({f"blow: {what}": times for what, times in world.done.items()})
-        patience = monotonic() + SETTLE_SECONDS
+        patience, granted = monotonic() + SETTLE_SECONDS, []
         for errand in errands:
-            broken = await _examine(world, errand, seen, patience)
+            broken, audit, payments = await _examine(world, errand, seen, patience)
+            granted += granted_calls(audit, payments)
             found += [f"{errand.run_id} ({errand.kind}): {fault}" for fault in broken]
-        return found, seen
+        seen.update({"grants": len(world.grants), "calls that a grant approved": len(granted)})
+        return [*found, *grant_faults(dict(await asyncio.gather(*world.grants)), granted)], seen
 
 
 async def _drive(world, errands, plan, random):
@@ -79,7 +82,7 @@ async def _examine(world, errand, seen, patience):
     seen["second payments"] += len(payments) - len({payment.item for payment in payments})
     if found:
         (world.directory / f"{errand.run_id}.jsonl").write_text("\n".join(event.model_dump_json() for event in audit))
-    return found
+    return found, audit, payments
 
 
 async def _evidence(world, run_id):

@@ -4,7 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.chaos.approvals import stage_faults
+from tests.chaos.approvals import grant_faults, granted_calls, stage_faults
+from tests.chaos.payments import Payment
+from tests.chaos.reviewers import BOUNDS
 
 
 @pytest.mark.parametrize(
@@ -26,3 +28,31 @@ def test_an_approval_that_skipped_a_stage_is_found(trail, skipped):
         for kind, by in (word.split(":") for word in trail.split())
     ]
     assert any(stage_faults(audit)) == skipped
+
+
+def run_with(approvers, *payments):
+    """Each of its requests is for 100, and is approved by the grant that it names or, for "-", by a person."""
+    audit = [
+        SimpleNamespace(kind=kind, action="pay_small", request_id=request.id, request=request)
+        for id, grant in enumerate(approvers.split())
+        for request in [SimpleNamespace(id=id, grant=grant.strip("-"), params={"amount": 100})]
+        for kind in ("request.opened", "request.approved")
+    ]
+    return granted_calls(audit, [Payment("only", amount, 0, True) for amount in payments])
+
+
+@pytest.mark.parametrize(
+    ("runs", "fault"),
+    [
+        ([("uses", 100), ("uses",), ("budget -", 100, 100), ("budget", 100), ("-", 100)], None),
+        ([("uses", 100)] * 3, "uses is overspent"),
+        ([("budget", 100)] * 3, "budget is overspent"),
+        ([("budget", 100), ("budget", 100, 100)], "budget is overspent"),
+        ([("- uses", 100)], "asked again"),
+        ([("other", 100)], "nobody was told"),
+    ],
+)
+def test_a_grant_that_went_past_its_bounds_is_found(runs, fault):
+    bounds = dict(zip(["uses", "budget"], BOUNDS, strict=True))
+    found = list(grant_faults(bounds, [call for run in runs for call in run_with(*run)]))
+    assert [fault in each for each in found] == ([True] if fault else [])

@@ -5,6 +5,7 @@ import signal
 import time
 from collections import Counter
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import count
 
 import httpx
 
@@ -23,6 +24,7 @@ class World:
     """Two workers and an HTTP server, each behind a wire of its own, and Temporal.
 
     `far_client` is an operator's, whose wire takes `FAR` seconds each way. `kills` has when each worker was killed.
+    `grants` are tasks that give each grant's id and bounds, and `sharers` numbers the runs that race for them.
     """
 
     FAR = 1.5
@@ -30,6 +32,7 @@ class World:
     def __init__(self, directory):
         self.directory, self.ledger = directory, directory / "ledger.db"
         self.done, self.kills = Counter(), []
+        self.grants, self.sharers = [], count()
         self._port, self._web = free_port(), AsyncExitStack()
         made = {name: new_token(name, ["review"], GROUPS.get(name, [])) for name in [*GROUPS, *DEPUTIES.values()]}
         made["sam"] = new_token("sam", ["start"])
