@@ -145,15 +145,20 @@ async def test_a_bad_filter_is_refused_with_its_cause(memory, filters, words):
         await listed(client.decisions(**filters))
 
 
-async def test_an_outcome_is_found_in_a_later_execution(stage):
-    stage.rollover_events = 5
+async def test_an_outcome_is_found_in_a_later_execution(memory):
     refund, _ = refunding()
-    client = await stage.serve(proposing(refund.call(order="A-17")))
-    (request,) = (await client.invoke("refunds")).requests
-    await client.approve(request.id, by="ana")
-    await client.result(request.run_id)
-    (row,) = await report(client, 1)
-    assert row.outcome.result == "paid 40"
+    split = 0
+    for events in range(5, 20):
+        memory.rollover_events = events
+        client = await memory.serve(proposing(refund.call(order="A-17")))
+        (request,) = (await client.invoke("refunds")).requests
+        await client.approve(request.id, by="ana")
+        await client.result(request.run_id)
+        for execution_id in await client._backend.executions(request.run_id):
+            kinds = {event.kind for event in (await client._backend.read(request.run_id, execution_id)).view.events}
+            split += "request.approved" in kinds and "action.done" not in kinds
+    assert split
+    assert [row.outcome.result for row in await listed(client.decisions())] == ["paid 40"] * 15
 
 
 async def test_a_retried_call_has_a_row_for_each_approval(stage):
