@@ -1,5 +1,6 @@
 from datetime import timedelta
 from decimal import Decimal
+from typing import Annotated
 
 from pydantic import BaseModel, Field
 
@@ -21,35 +22,35 @@ class Line(BaseModel):
         return self.quantity * self.price
 
 
+Lines = Annotated[list[Line], Field(min_length=1)]
+
+
 class Purchase(BaseModel):
     supplier: str = "Acme Office"
-    lines: list[Line] = Field(
-        default=[
-            Line(item="Laptop", quantity=6, price=Decimal(1800)),
-            Line(item="Dock", quantity=6, price=Decimal(200)),
-        ],
-        min_length=1,
-    )
+    lines: Lines = [
+        Line(item="Laptop", quantity=6, price=Decimal("1800.00")),
+        Line(item="Dock", quantity=6, price=Decimal("200.00")),
+    ]
 
 
-def total(lines: list[Line]) -> Decimal:
+def total(lines: Lines) -> Decimal:
     return sum((line.cost for line in lines), Decimal(0))
 
 
 @action(policy=Policy(editable=["lines"], reassign=True, timeout=timedelta(days=7)), idempotent=True)
-async def buy(supplier: str, lines: list[Line]) -> str:
+async def buy(supplier: str, lines: Lines) -> str:
     """Place an order with a supplier."""
     return f"Ordered from {supplier} for ${total(lines):,.2f}."
 
 
 @buy.policy
-def who_signs(lines: list[Line]) -> Policy:
-    groups = [group for group, above in STAGES.items() if total(lines) > above or not above]
+def who_signs(lines: Lines) -> Policy:
+    groups = [group for group, above in STAGES.items() if total(lines) > above]
     return Policy(stages=[Policy(reviewers=[f"group:{group}"]) for group in groups])
 
 
 @buy.preview
-def costs(lines: list[Line]) -> list[Table | Text]:
+def costs(lines: Lines) -> list[Table | Text]:
     rows = [[line.item, f"{line.quantity} at ${line.price:,.2f}", f"${line.cost:,.2f}"] for line in lines]
     return [Table(["Item", "Quantity", "Cost"], rows), Text(f"The total is **${total(lines):,.2f}**.")]
 

@@ -5,7 +5,7 @@ import json
 from rich.cells import cell_len
 
 from gatepost.cli.output import print_fields, visible
-from gatepost.core.model.line_diff import line_diff
+from gatepost.core.model.line_diff import LineDiff
 from gatepost.core.model.preview import Block, Diff, Link, Table, Text, web_address
 from gatepost.core.model.request import Request
 
@@ -24,8 +24,8 @@ def _text(block: Block) -> str:
         case Table():
             return _table(block)
         case Diff():
-            diff = line_diff(block.before, block.after)
-            return "\n".join([diff.summary, *(diff.margin(line) + visible(line.text) for line in diff.lines)])
+            diff = LineDiff(block.before, block.after)
+            return "\n".join([diff.summary, *(diff.margin(line) + visible(line.text) for line in diff.lines())])
         case Link():
             address = web_address(block.url)
             return visible(f"{block.label} {block.url}".strip()) + (f" (on {address.host})" if address else "")

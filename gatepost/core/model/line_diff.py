@@ -6,12 +6,13 @@ have been matched are shown as removed and added: the difference is then longer 
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 from typing import Literal, NamedTuple
 
 CONTEXT = 3
-SEARCH_STEPS = 100_000
+LONG_STRETCH = 10
+SEARCH_STEPS = 50_000
 EDITS_PER_SEARCH = 40
 
 Pair = tuple[int, int]
@@ -32,27 +33,48 @@ class Line(NamedTuple):
     counterpart: str | None = None
 
 
-@dataclass(frozen=True)
 class LineDiff:
-    lines: list[Line]
-    removed: int
-    added: int
-    digits: int
+    def __init__(self, before: str, after: str, steps: int = SEARCH_STEPS) -> None:
+        self._old, self._new = _split(before, after)
+        self._pairs = matches(self._old, self._new, steps)
+        self._digits = len(str(max(len(self._old), len(self._new))))
+        self.removed, self.added = len(self._old) - len(self._pairs), len(self._new) - len(self._pairs)
 
     @property
     def summary(self) -> str:
-        return f"Lines: {self.removed:,} removed, {self.added:,} added" if self.lines else "No difference"
+        changed = self.removed or self.added
+        return f"Lines: {self.removed:,} removed, {self.added:,} added" if changed else "No difference"
 
     def margin(self, line: Line) -> str:
         """Its two numbers and its sign, as wide as those of every other line."""
-        return f"{str(line.old or '').rjust(self.digits)} {str(line.new or '').rjust(self.digits)} {line.sign} "
+        return f"{str(line.old or '').rjust(self._digits)} {str(line.new or '').rjust(self._digits)} {line.sign} "
 
+    def lines(self) -> Iterator[Line]:
+        """Those that changed, and a few around them."""
+        done = first = 0
+        for removed, added in gaps(self._pairs, len(self._old), len(self._new)):
+            yield from self._unchanged(range(done, removed.start), added.start - removed.start, first, CONTEXT)
+            yield from self._changed(removed, added)
+            done, first = removed.stop, CONTEXT
+        if first:
+            yield from self._unchanged(range(done, len(self._old)), self.added - self.removed, first, 0)
 
-def line_diff(before: str, after: str, steps: int = SEARCH_STEPS) -> LineDiff:
-    old, new = _split(before, after)
-    pairs = _matches(old, new, steps)
-    lines = list(_lines(old, new, pairs)) if old != new else []
-    return LineDiff(lines, len(old) - len(pairs), len(new) - len(pairs), len(str(max(len(old), len(new)))))
+    def _unchanged(self, places: range, shift: int, first: int, last: int) -> Iterator[Line]:
+        left_out = len(places) - first - last
+        for at in places[:first] if left_out > 1 else places:
+            yield Line(" ", at + 1, at + 1 + shift, self._old[at])
+        if left_out > 1:
+            yield Line("…", 0, 0, f"{left_out:,} unchanged lines")
+            yield from self._unchanged(places[first + left_out :], shift, last, 0)
+
+    def _changed(self, removed: range, added: range) -> Iterator[Line]:
+        """In a long stretch of replaced lines, each is followed by its counterpart, so that both are in view."""
+        old, new, shift, paired = self._old, self._new, added.start - removed.start, len(removed) == len(added)
+        went = (Line("-", at + 1, 0, old[at], new[at + shift] if paired else None) for at in removed)
+        came = (Line("+", 0, at + 1, new[at], old[at - shift] if paired else None) for at in added)
+        return chain.from_iterable(
+            zip(went, came, strict=True) if paired and len(removed) > LONG_STRETCH else (went, came)
+        )
 
 
 def _split(*texts: str) -> list[list[str]]:
@@ -62,32 +84,16 @@ def _split(*texts: str) -> list[list[str]]:
     return [(text.removesuffix(end) if all_ended else text).split(end) if text else [] for text in texts]
 
 
-def _lines(old: list[str], new: list[str], pairs: list[Pair]) -> Iterator[Line]:
+def gaps(pairs: list[Pair], old_length: int, new_length: int) -> Iterator[tuple[range, range]]:
+    """The places that were removed and added between each two matches, where there are any."""
     x = y = 0
-    unchanged: list[Pair] = []
-    for to_x, to_y in [*pairs, (len(old), len(new))]:
+    for to_x, to_y in [*pairs, (old_length, new_length)]:
         if to_x > x or to_y > y:
-            yield from _context(old, unchanged, CONTEXT if len(unchanged) < max(x, y) else 0, CONTEXT)
-            unchanged, paired = [], to_x - x == to_y - y
-            for at in range(x, to_x):
-                yield Line("-", at + 1, 0, old[at], new[at - x + y] if paired else None)
-            for at in range(y, to_y):
-                yield Line("+", 0, at + 1, new[at], old[at - y + x] if paired else None)
-        unchanged.append((to_x, to_y))
+            yield range(x, to_x), range(y, to_y)
         x, y = to_x + 1, to_y + 1
-    yield from _context(old, unchanged[:-1], CONTEXT, 0)
 
 
-def _context(old: list[str], unchanged: list[Pair], first: int, last: int) -> list[Line]:
-    left_out = len(unchanged) - first - last
-    kept = unchanged[:first] + unchanged[first + left_out :] if left_out > 1 else unchanged
-    lines = [Line(" ", x + 1, y + 1, old[x]) for x, y in kept]
-    if left_out > 1:
-        lines.insert(first, Line("…", 0, 0, f"{left_out:,} unchanged lines"))
-    return lines
-
-
-def _matches(old: list[str], new: list[str], steps: int) -> list[Pair]:
+def matches(old: Sequence[Hashable], new: Sequence[Hashable], steps: int = SEARCH_STEPS) -> list[Pair]:
     """The places of equal lines, rising on both sides. A line that one side lacks cannot match, and is set aside."""
     shared = set(old) & set(new)
     xs, ys = ([at for at, line in enumerate(lines) if line in shared] for lines in (old, new))
@@ -98,7 +104,7 @@ def _matches(old: list[str], new: list[str], steps: int) -> list[Pair]:
 class _Search:
     """Patience diff: lines that each side has once are anchors. Myers' algorithm matches what lies between them."""
 
-    def __init__(self, old: list[str], new: list[str], steps: int) -> None:
+    def __init__(self, old: list[Hashable], new: list[Hashable], steps: int) -> None:
         self._old, self._new = old, new
         self._steps = steps + len(old)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import zip_longest
 
+from gatepost.core.model.line_diff import gaps, matches
 from gatepost.core.model.serialization import Json, canonical
 from gatepost.server.pages.fields import ABSENT
 
@@ -39,8 +39,7 @@ def _of_lists(before: list[Json], after: list[Json], path: tuple[str, ...]) -> I
 
 def _pairs(before: list[bytes], after: list[bytes]) -> list[tuple[int | None, int | None]]:
     """The places of the items that differ, with None for one that was added or removed."""
-    blocks = (block for tag, *block in SequenceMatcher(None, before, after).get_opcodes() if tag != "equal")
-    aligned = [pair for a, b, c, d in blocks for pair in zip_longest(range(a, b), range(c, d))]
+    aligned = [pair for gap in gaps(matches(before, after), len(before), len(after)) for pair in zip_longest(*gap)]
     if len(before) != len(after):
         return aligned
     # Among equal items, the matcher may take a changed one for one removed and one added.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup, escape
 
-from gatepost.core.model.line_diff import SEARCH_STEPS, Line, LineDiff, line_diff
+from gatepost.core.model.line_diff import SEARCH_STEPS, Line, LineDiff
 from gatepost.core.model.preview import Block, Diff, Link, Table, Text, web_address
 from gatepost.server.pages import visible
 from gatepost.server.pages.folding import BUDGET, fold, join, long_text, plain
@@ -47,14 +47,14 @@ def _size(block: Block) -> int:
 
 def _block(block: Block, share: float) -> Markup:
     """Each kind has a budget, of which this block may use a `share`. The smallest share is enough for a short one."""
-    budget = max(int(BUDGET * share), SHOWN_LINES)
+    budget = max(int(BUDGET * share), 2 * SHOWN_LINES)
     match block:
         case Text():
             drawn = _text(block.markdown, max(int(MARKDOWN_CHARACTERS * share), 200))
         case Table():
             drawn = draw_table(block.columns, block.rows, budget)
         case Diff():
-            drawn = _diff(line_diff(block.before, block.after, int(SEARCH_STEPS * share)), budget)
+            drawn = _diff(LineDiff(block.before, block.after, int(SEARCH_STEPS * share)), budget // 2)
         case Link():
             drawn = _link(block)
     return Markup('<div class="block {}">{}</div>').format(f"of-{block.kind}", drawn)
@@ -88,16 +88,18 @@ def _line_end(text: str, most: int) -> int:
 
 
 def _diff(diff: LineDiff, budget: int) -> Markup:
-    drawn = []
-    for line in diff.lines:
-        if (budget := budget - 1 - visible.count_invisible(line.text)) < 0:
-            break
-        drawn.append(Markup(_LINE[line.sign].format(diff.margin(line), _line_text(line))))
+    drawn, rest, signs = [], [], []
+    for line in diff.lines():
+        signs.append(line.sign)
+        if budget > 0 and (budget := budget - 1 - visible.count_invisible(line.text)) >= 0:
+            drawn.append(Markup(_LINE[line.sign].format(diff.margin(line), _line_text(line))))
+        else:
+            rest.append(diff.margin(line) + line.text)
     head, tail = drawn[:SHOWN_LINES], drawn[SHOWN_LINES:]
     pieces = join(_lines(tail[at : at + _LINES_PER_PIECE]) for at in range(0, len(tail), _LINES_PER_PIECE))
-    rest = plain("\n".join(diff.margin(line) + line.text for line in diff.lines[len(drawn) :]))
-    signs = [line.sign for line in diff.lines[len(head) :]]
-    more = fold(len(signs), "line", pieces + rest, f": {signs.count('-'):,} removed, {signs.count('+'):,} added")
+    folded = signs[len(head) :]
+    note = f": {folded.count('-'):,} removed, {folded.count('+'):,} added"
+    more = fold(len(folded), "line", pieces + plain("\n".join(rest)), note)
     return Markup('<p class="soft">{}</p>').format(diff.summary) + _lines(head) + more
 
 

@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from gatepost import App, Policy, action
 from gatepost.core.model.ids import request_path
 from gatepost.preview import Diff, Link, Table, Text
+from gatepost.server.pages.difference import difference
 from gatepost.server.pages.evidence import draw_preview
 from gatepost.server.pages.values import draw_value
 from tests.server.pages.conftest import button
@@ -128,6 +129,11 @@ def test_large_content_is_whole_in_a_bounded_number_of_elements(draw):
     assert '<details class="fold">' in html
 
 
+def test_an_edit_of_a_long_list_of_repeated_items_names_only_what_changed():
+    before = [number % 150 for number in range(60_000)]
+    assert [change.path for change in difference(before, before[:500] + before[501:])] == [("item 501",)]
+
+
 @action(policy=Policy(editable=["replicas"], quorum=2))
 async def apply(replicas: int, source: str, hosts: list[dict[str, str | int]]) -> None: ...
 
@@ -159,7 +165,7 @@ async def test_a_reviewer_reads_a_preview_that_runs_and_fetches_nothing(office, 
     await expect(last).to_be_hidden()
     assert await faults(page) == []
 
-    await preview.get_by_text("560 more lines: 260 removed, 300 added").click()
+    await preview.get_by_text("560 more lines: 280 removed, 280 added").click()
     async with page.expect_response(lambda answer: answer.request.resource_type == "fetch") as refresh:
         await last.scroll_into_view_if_needed()
     assert not re.search('id="(preview|parameters)"', await (await refresh.value).text())
