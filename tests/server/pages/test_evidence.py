@@ -11,6 +11,7 @@ from gatepost.core.model.ids import request_path
 from gatepost.preview import Diff, Link, Table, Text
 from gatepost.server.pages.difference import difference
 from gatepost.server.pages.evidence import draw_preview
+from gatepost.server.pages.rendering import _templates
 from gatepost.server.pages.values import draw_value
 from tests.server.pages.conftest import button
 from tests.server.pages.test_accessibility import faults
@@ -132,6 +133,13 @@ def test_large_content_is_whole_in_a_bounded_number_of_elements(draw):
 def test_an_edit_of_a_long_list_of_repeated_items_names_only_what_changed():
     before = [number % 150 for number in range(60_000)]
     assert [change.path for change in difference(before, before[:500] + before[501:])] == [("item 501",)]
+
+
+def test_an_edit_with_very_many_changes_folds_them_and_loses_none():
+    changes = _templates.get_template("values.html").module.changes
+    html = changes(difference({}, dict.fromkeys(MARKS[:150], "<b>")))
+    assert "50 more changes" in html
+    assert words(html).endswith('"m149m": not set → "<b>"')
 
 
 @action(policy=Policy(editable=["replicas"], quorum=2))
