@@ -48,7 +48,7 @@ T = TypeVar("T")
 class TemporalHost:
     """One serves all of a worker's activities, and knows which by `activity.info()`."""
 
-    def __init__(self, backend: TemporalBackend, publish: Callable[[EventBatch], Awaitable[None]]) -> None:
+    def __init__(self, backend: TemporalBackend, publish: Callable[[EventBatch, str], Awaitable[None]]) -> None:
         self._backend, self._publish, self.grants = backend, publish, backend.grants
         self._followed: OrderedDict[str, tuple[asyncio.Lock, list[HistoryReader]]] = OrderedDict()
         self._detached: set[asyncio.Task[None]] = set()
@@ -62,7 +62,7 @@ class TemporalHost:
 
     async def publish(self, batch: EventBatch) -> None:
         try:
-            await self._publish(batch)
+            await self._publish(batch, self.execution_id)
         except Invalid as error:  # that would end the retries, and lose the events
             raise Unavailable(str(error)) from error
 

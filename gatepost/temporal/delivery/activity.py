@@ -75,12 +75,13 @@ class Deliverer:
         self._busy: Counter[str] = Counter()
         self.check_callback = self._dispatcher.check_callback
 
-    async def publish(self, batch: EventBatch) -> None:
+    async def publish(self, batch: EventBatch, execution_id: str | None = None) -> None:
+        """With the execution that wrote the events, a large one is queued by reference."""
         deliveries = self._dispatcher.route(batch)
         if any(event.kind == STATUS_CHANGED for event in batch.events):
             deliveries += route_to_push_configs(batch.events, await self._backend.push_configs(batch.run_id))
         queue = partial(enqueue, self._temporal, self._task_queue, batch.run_id)
-        await asyncio.gather(*(queue(each, activity.info().workflow_run_id) for each in deliveries))
+        await asyncio.gather(*(queue(each, execution_id) for each in deliveries))
 
     @activity.defn(name=DELIVER)
     async def deliver(self, arg: RawValue) -> RawValue:
