@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from gatepost.core.graph.graph import Graph
     from gatepost.core.graph.result import Result
     from gatepost.core.model.changes import add, append
+    from gatepost.core.model.chunk import Chunk
+    from gatepost.core.model.decisions import DecisionRecord, Gap
     from gatepost.core.model.errors import (
         GatepostError,
         GraphError,
@@ -40,11 +42,14 @@ __all__ = [
     "App",
     "Call",
     "Checkpoint",
+    "Chunk",
     "Client",
     "Comment",
     "Context",
+    "DecisionRecord",
     "Ending",
     "Event",
+    "Gap",
     "GatepostError",
     "Grant",
     "Graph",
@@ -86,6 +91,8 @@ _HOMES = {
     "core.model.receipt": "Receipt Refused",
     "core.graph.app": "App",
     "core.model.changes": "add append",
+    "core.model.chunk": "Chunk",
+    "core.model.decisions": "DecisionRecord Gap",
     "core.graph.context": "Context",
     "core.model.errors": "GatepostError GraphError Invalid NotFound Queued RunExists TimedOut Unavailable WrongStatus",
     "core.model.events": "Event",

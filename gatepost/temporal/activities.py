@@ -2,18 +2,23 @@
 
 import asyncio
 import traceback
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
 from gatepost.core.model.errors import clip
+from gatepost.core.protocol.stream import Pace, Window
 from gatepost.core.worker.dispatcher import dispatch
 from gatepost.core.worker.failures import failure_of
 from gatepost.core.worker.host import Host
+from gatepost.core.worker.publisher import LocalSink, Publisher
 from gatepost.core.worker.served_app import ServedApp
+from gatepost.temporal.heartbeats import Heartbeats
 from gatepost.temporal.workflows.payloads import raw, unwrap
 
 HEARTBEAT = timedelta(seconds=2)
@@ -26,23 +31,26 @@ class Activities:
 
     @activity.defn(dynamic=True)
     async def run(self, args: Sequence[RawValue]) -> RawValue:
-        info = activity.info()
-        beating = None if info.is_local else asyncio.create_task(_beat())
+        info, data = activity.info(), unwrap(args[0]) if args else b""
         try:
-            return raw(await dispatch(self._served, info.activity_type, unwrap(args[0]) if args else b"", self._host))
+            async with LocalSink().serving() if info.is_local else _heartbeating(info, data):
+                return raw(await dispatch(self._served, info.activity_type, data, self._host))
         except Exception as error:
             if _fits_history(error):
                 raise _reported(error) from error
             raise _reported(error).with_traceback(error.__traceback__) from None
-        finally:
-            if beating:
-                beating.cancel()
 
 
-async def _beat() -> None:
-    while True:
-        await asyncio.sleep(HEARTBEAT.total_seconds())
-        activity.heartbeat()
+@asynccontextmanager
+async def _heartbeating(info: activity.Info, data: bytes) -> AsyncIterator[None]:
+    empty_window = partial(Window.empty, data, info.attempt)
+    heartbeats, queued = Heartbeats(HEARTBEAT), (info.started_time - info.scheduled_time).total_seconds()
+    beating = asyncio.create_task(heartbeats.keep_beating())
+    try:
+        async with Publisher(heartbeats.publish, empty_window, Pace(), info.start_to_close_timeout, queued).serving():
+            yield
+    finally:
+        beating.cancel()
 
 
 def _fits_history(error: Exception) -> bool:

@@ -30,6 +30,7 @@ from gatepost.temporal.markers import TemporalMarkers
 from gatepost.temporal.payload_store.parts import PartStore
 from gatepost.temporal.push_configs import PushConfigs
 from gatepost.temporal.rpc import ANSWER_SECONDS, patiently, reaching
+from gatepost.temporal.streams import TemporalStreams
 from gatepost.temporal.workflows.attributes import AFTER, MARK
 from gatepost.temporal.workflows.payloads import raw, unwrap, wrap
 
@@ -45,6 +46,7 @@ class TemporalBackend:
         self._listing = Listing(temporal, task_queue)
         self.markers = TemporalMarkers(temporal, task_queue)
         self.grants = TemporalGrants(temporal, task_queue)
+        self.streams = TemporalStreams(temporal)
         self.part_store = PartStore(temporal.data_converter, temporal.namespace)
 
     @property

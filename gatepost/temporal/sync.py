@@ -111,3 +111,5 @@ class SyncClient:
     inbox = _iterating(Client.inbox)
     grants = _iterating(Client.grants)
     events = _iterating(Client.events)
+    stream = _iterating(Client.stream)
+    decisions = _iterating(Client.decisions)

@@ -28,6 +28,7 @@ from gatepost.testing.clock import Clock
 from gatepost.testing.execution import Execution, MemoryReader
 from gatepost.testing.grants import MemoryGrants
 from gatepost.testing.markers import MemoryMarkers
+from gatepost.testing.streams import MemoryStreams
 
 
 class MemoryBackend:
@@ -38,6 +39,7 @@ class MemoryBackend:
         self.clock = Clock()
         self.markers = MemoryMarkers(self.clock)
         self.grants = MemoryGrants(self.clock, lambda: self.served)
+        self.streams = MemoryStreams()
         self.rules = Rules()
         self._serve(app)
         self._runs: dict[str, list[Execution]] = {}

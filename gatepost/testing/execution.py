@@ -40,6 +40,7 @@ from gatepost.core.worker.dispatcher import dispatch
 from gatepost.core.worker.failures import failure_of
 from gatepost.core.worker.served_app import ServedApp
 from gatepost.testing.clock import Clock
+from gatepost.testing.streams import MemoryStreams
 
 ENDLESS_ATTEMPTS = 100
 """Stands in for a retry policy with no limit, since retries here do not wait."""
@@ -50,6 +51,9 @@ class Runtime(Backend, Protocol):
 
     clock: Clock
     served: ServedApp
+
+    @property
+    def streams(self) -> MemoryStreams: ...
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
 
@@ -194,7 +198,7 @@ class Execution(Driver):
             try:
                 async with limit:
                     # A task of its own, as on a worker: cancelling it loses the attempt, and not the run.
-                    return await asyncio.create_task(self._attempt(task, input))
+                    return await asyncio.create_task(self._attempt(task, input, attempt))
             except asyncio.CancelledError:
                 if (current := asyncio.current_task()) and current.cancelling():
                     raise
@@ -209,8 +213,9 @@ class Execution(Driver):
                 break
         return failure
 
-    async def _attempt(self, task: ActivityTask, input: bytes) -> bytes:
-        data = await dispatch(self._backend.served, task.name, input, MemoryHost(self._backend, self, task))
+    async def _attempt(self, task: ActivityTask, input: bytes, attempt: int) -> bytes:
+        async with self._backend.streams.serving(self.run.run_id, task, input, attempt):
+            data = await dispatch(self._backend.served, task.name, input, MemoryHost(self._backend, self, task))
         self._results[task.id] = data
         self.history_events += 1 if task.local else 7
         return data

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from gatepost.core.client.markers import Markers
 from gatepost.core.client.run_view import OnStep, RunView
+from gatepost.core.client.streams import Streams
 from gatepost.core.model.events import Event
 from gatepost.core.model.push_config import PushConfig
 from gatepost.core.model.request import Request
@@ -61,6 +62,9 @@ class Backend(Protocol):
 
     @property
     def grants(self) -> GrantStore: ...
+
+    @property
+    def streams(self) -> Streams: ...
 
     async def start(
         self, run_id: str, graph: str, args: Sequence[bytes], *, after: str | None = None, any_ending: bool = False

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from datetime import timedelta
 
 from gatepost.core.client import history, lifecycle
 from gatepost.core.client.arguments import group_list, person, trimmed, within
 from gatepost.core.client.backend import Reader
+from gatepost.core.client.chunks import chunk_batches
 from gatepost.core.client.grants import GrantCalls
 from gatepost.core.client.reports import ReportCalls
 from gatepost.core.client.reviews import ReviewCalls
@@ -17,6 +18,7 @@ from gatepost.core.client.run_view import RunView
 from gatepost.core.client.signaling import WORKER_WAIT_SECONDS, find_request, send_signal
 from gatepost.core.graph.action import Call
 from gatepost.core.model import ids
+from gatepost.core.model.chunk import Chunk
 from gatepost.core.model.errors import Invalid, NotFound, Queued, clip, suggest
 from gatepost.core.model.events import Event
 from gatepost.core.model.message import Message
@@ -214,6 +216,14 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
                 for event in await history.events(self._backend, view, after) if view.seq > after else ():
                     after = event.seq
                     yield event
+
+    async def stream(self, run_id: str) -> AsyncGenerator[Chunk]:
+        """What the run's nodes and actions give to `ctx.stream`, from now until the run ends."""
+        reader = await self._read(run_id, skip_context=True)
+        async with aclosing(chunk_batches(self._backend, reader)) as batches:
+            async for batch in batches:
+                for chunk in batch:
+                    yield chunk
 
     async def cancel(
         self,

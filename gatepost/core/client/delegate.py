@@ -12,6 +12,7 @@ from gatepost.core.client.report_filter import ReportFilter
 from gatepost.core.client.report_scan import Place, Scan, Step
 from gatepost.core.client.run_view import RunView
 from gatepost.core.client.signaling import find_request, send_signal
+from gatepost.core.client.streams import Subscription
 from gatepost.core.model.decisions import Gap
 from gatepost.core.model.events import Event
 from gatepost.core.model.push_config import PushConfig, status_changed
@@ -30,6 +31,10 @@ class Follower:
     @property
     def view(self) -> RunView:
         return self._reader.view
+
+    def subscribe(self) -> Subscription:
+        """To the run's chunks."""
+        return Subscription(self._backend.streams, self.view.run_id)
 
     async def until(self, done: Callable[[RunView], bool]) -> RunView:
         """The view once it is as wanted, or the run can change no more."""

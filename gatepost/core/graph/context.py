@@ -9,7 +9,9 @@ from pydantic import BaseModel
 from typing_extensions import TypeVar
 
 from gatepost.core.graph.action import Action
+from gatepost.core.graph.sink import current_sink
 from gatepost.core.graph.state_model import typed
+from gatepost.core.model.errors import Invalid, brief
 from gatepost.core.model.message import Message, own_copy
 from gatepost.core.model.outcome import Outcome, Reply
 from gatepost.core.model.serialization import Json, clone
@@ -48,6 +50,14 @@ class Context(Generic[State]):
         self.reply = reply
         self.error = context.error
         self.actions = actions
+        self._sink = current_sink()
+
+    def stream(self, text: str) -> None:
+        """Show the text to whoever reads the run's stream. It returns at once, in any thread, and stores nothing."""
+        if not isinstance(text, str):
+            raise Invalid(f"ctx.stream takes a str, not {brief(text)}.")
+        if text:
+            self._sink.write(text)
 
     @cached_property
     def messages(self) -> list[Message]:

@@ -7,6 +7,7 @@ from datetime import timedelta
 from time import time
 
 from gatepost.core.graph.action import ActionDefinition
+from gatepost.core.graph.sink import current_sink
 from gatepost.core.model.log import log
 from gatepost.core.model.serialization import Json
 from gatepost.core.protocol.activities import NODE_TIMEOUT, ActionInput, ActionResult, AttemptReport
@@ -30,6 +31,7 @@ async def run_once(call: Call, action: ActionDefinition, task: ActionInput, host
     attempt = asyncio.create_task(_stop_after(timeout, call) if stoppable else _warn_after(timeout, call))
     try:
         await asyncio.wait([attempt])
+        await current_sink().flush()  # before the check, so that no time passes between that and the result
         quick = time() - since < min(SURELY_AWAITED, timeout / 2).total_seconds()
         if not quick and not await host.still_awaited():
             host.detach(_report(attempt, task, host, carried=False))

@@ -1,0 +1,31 @@
+"""Where `ctx.stream` writes. Whatever runs an attempt sets it, and a context keeps the one that it was made under."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class Sink:
+    """This one drops everything."""
+
+    def write(self, text: str) -> None:
+        """It never blocks, and any thread may call it."""
+
+    async def flush(self) -> None:
+        """Give readers a moment to get the last chunks. Only the first call waits."""
+
+
+_current: ContextVar[Sink] = ContextVar("gatepost.sink")
+
+
+def current_sink() -> Sink:
+    return _current.get(None) or Sink()
+
+
+@contextmanager
+def writing_to(sink: Sink) -> Iterator[None]:
+    token = _current.set(sink)
+    try:
+        yield
+    finally:
+        _current.reset(token)
