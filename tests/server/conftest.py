@@ -21,7 +21,7 @@ PEOPLE = {
 class Office:
     """A server, and an HTTP client for each of the people, as an attribute."""
 
-    def __init__(self, client, people=PEOPLE, **options):
+    def __init__(self, client, people=PEOPLE, app=app, **options):
         self.client = client
         self.settings, self.tokens = settings_for(people, **options)
         self.api = create_app(client, self.settings, app)

@@ -1,8 +1,8 @@
-"""A policy of three stages, and the people in and around it."""
+"""A policy of three stages with the people in and around it, and an action that takes standing approvals."""
 
 from datetime import timedelta
 
-from gatepost import Policy
+from gatepost import App, Graph, Policy, Result, action
 
 PURCHASE = Policy(
     stages=[
@@ -22,3 +22,15 @@ PEOPLE = {
     "pat": ("review", "office"),
     "eve": ("review", "sales"),
 }
+
+
+@action(policy=Policy(reviewers=["group:finance"], standing="8h"))
+async def tip(amount: int) -> None: ...
+
+
+async def plan(ctx):
+    return Result.propose(tip.call(ctx.state["amount"]))
+
+
+tipping = Graph("tips").add_node("plan", plan, actions=[tip])
+tips = App(tipping)

@@ -1,4 +1,5 @@
 import re
+from urllib.parse import quote
 
 import pytest
 from fastapi import routing
@@ -11,6 +12,7 @@ from gatepost.server.hosting import hosted
 from gatepost.server.settings import ServerSettings
 from gatepost.testing import MemoryClient
 from tests.server.conftest import PEOPLE, Office, refusal
+from tests.server.purchases import tips
 from tests.server.shop import app
 from tests.server.sites import SECRET, bearer, calling, settings_for
 
@@ -50,6 +52,22 @@ TABLE = {
     "GET /runs": "401 401 403 200 200 403 403 200 200 200",
     "GET /runs/{run}": "401 401 403 200 404 403 403 200 404 404",
 }
+# The same callers, on a call of sam's that finance reviews, and on a standing approval of that action.
+GRANTS_AND_BATCHES = {
+    "POST /api/approvals/approve": "401 401 403 403 403 200 200 403 200 200",
+    "GET /approve": "401 401 200 200 200 200 200 200 200 200",
+    "POST /approve": "401 401 403 403 403 200 200 403 200 200",
+    "POST /api/grants": "401 401 403 403 403 200 403 403 200 403",
+    "GET /api/grants": "401 401 403 403 403 200 200 200 200 200",
+    "GET /api/grants/{grant}": "401 401 403 403 403 200 404 200 200 404",
+    "GET /api/grants/{grant}/audit": "401 401 403 403 403 200 404 200 200 404",
+    "POST /api/grants/{grant}/revoke": "401 401 403 403 403 200 404 403 200 404",
+    "GET /grants": "401 401 403 403 403 200 200 200 200 200",
+    "GET /grants/{grant}": "401 401 403 403 403 200 404 200 200 404",
+    "POST /grants/{grant}": "401 401 403 403 403 303 404 403 303 404",
+    "GET /requests/{tip}/grant": "401 401 403 303 403 200 403 303 200 403",
+    "POST /requests/{tip}/grant": "401 401 403 409 403 200 403 409 200 403",
+}
 PUBLIC = r"/(healthz|readyz|openapi\.json|static|sign-in(/oidc|/callback)?|sign-out|.*\.well-known/agent-card\.json)"
 BODIES = {
     "submit": {"json": {}},
@@ -83,7 +101,7 @@ def headers_of(office, caller):
 
 
 async def test_the_table_has_every_route_but_those_of_a2a(office):
-    listed = {tuple(re.sub(r"\{.*?\}", "{}", row).split()) for row in TABLE}
+    listed = {tuple(re.sub(r"\{.*?\}", "{}", row).split()) for row in TABLE | GRANTS_AND_BATCHES}
     assert {route for route in routes(office.api) if not route[1].startswith("/a2a/")} == listed
 
 
@@ -110,6 +128,30 @@ async def test_each_route_answers_each_kind_of_caller_as_the_table_says(office, 
             for run_id in (f"r{number}", ids["run"]):
                 assert [each.status for each in (await office.client.get(run_id)).requests] == ["pending"]
     assert got == dict(zip(CALLERS, map(int, TABLE[row].split()), strict=True))
+
+
+@pytest.mark.parametrize("row", GRANTS_AND_BATCHES)
+async def test_routes_of_grants_and_batches_answer_each_kind_of_caller_as_their_table_says(memory, row):
+    office, (method, template), got = Office(await memory.serve(tips), app=tips), row.split(), {}
+    for caller in CALLERS:
+        id = (await office.opened("tips", state={"amount": 987654})).rpartition("/")[2]
+        grant = await office.client.grant("tip", where="params.amount < 5", lease="1h", by="cy", groups=["finance"])
+        sent = {
+            "POST /api/approvals/approve": {"json": {"requests": [{"id": id}]}},
+            "GET /approve": {"params": {"request": id}},
+            "POST /approve": {"data": {"id": "click", "vote": f"1 {id}"}},
+            "POST /api/grants": {"json": {"action": "tip", "lease": "1h", "where": "params.amount < 5"}},
+            "POST /requests/{tip}/grant": {"data": {"revision": "1"}},
+        }.get(row, {})
+        path, headers = template.format(tip=id, grant=quote(grant.id, safe="")), headers_of(office, caller)
+        response = await office.stranger.request(method, path, headers=headers, **sent)
+        got[caller] = response.status_code
+        if caller not in ("sam", "ana", "ida", "bot for ben"):
+            assert "987654" not in response.text
+        if caller not in ("ana", "bot for ben"):
+            assert (await office.client.request(id)).votes == []
+            assert grant.id in [each.id async for each in office.client.grants()]
+    assert got == dict(zip(CALLERS, map(int, GRANTS_AND_BATCHES[row].split()), strict=True))
 
 
 async def test_listings_hold_only_what_the_caller_may_see(office):

@@ -7,12 +7,12 @@ from urllib.parse import quote
 
 import pytest
 
-from gatepost import App, Graph, Policy, Result, action
+from gatepost import App, Graph, Policy, Result
 from gatepost.listeners import Notify
 from tests.listeners.app import until
 from tests.listeners.test_notify import lines, mailbox  # noqa: F401
 from tests.server.conftest import Office, refusal
-from tests.server.purchases import PEOPLE, PURCHASE
+from tests.server.purchases import PEOPLE, PURCHASE, tipping
 from tests.server.shop import Seats, app
 from tests.stages import eventually
 
@@ -201,13 +201,7 @@ async def test_a_comment_keeps_a_half_filled_answer_and_gives_no_form_to_one_who
 
 
 async def test_a_call_that_a_standing_approval_settled_says_so_and_nobody_is_notified(memory, mailbox):  # noqa: F811
-    @action(policy=Policy(reviewers=["group:finance"], standing="8h"))
-    async def tip(amount: int) -> None: ...
-
-    async def plan(ctx):
-        return Result.propose(tip.call(ctx.state["amount"]))
-
-    tips = App(Graph("tips").add_node("plan", plan, actions=[tip]), listeners=[Notify(mailbox.url("ops"))])
+    tips = App(tipping, listeners=[Notify(mailbox.url("ops"))])
     office = Office(await memory.serve(tips), PEOPLE)
     client = office.client
     grant = await client.grant("tip", where="params.amount <= 5", lease="1h", by="fin", groups=["finance"])

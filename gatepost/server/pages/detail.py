@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from urllib.parse import quote
 
 from gatepost.core.client.comments import discussion, reason_for
 from gatepost.core.graph.app import Deployment
@@ -17,7 +16,7 @@ from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
 from gatepost.server.pages.buttons import Buttons, buttons_for
 from gatepost.server.pages.draft import Draft, answer_form, may_not_mean_approval, takes_words
-from gatepost.server.pages.links import link
+from gatepost.server.pages.grants import grant_link
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Detail:
 
     @property
     def grant_link(self) -> str:
-        return link(f"/grants/{quote(self.request.grant or '', safe='')}")
+        return grant_link(self.request.grant or "")
 
     @property
     def one_vote_settles(self) -> bool:
