@@ -165,4 +165,6 @@ async def test_vouchers_are_proposed_together_and_take_standing_approvals(memory
     client = await memory.serve(app)
     requests = (await client.invoke("vouchers", by="sam")).requests
     assert [request.params["amount"] for request in requests] == ["5", "15", "10", "5", "20"]
-    assert all(request.policy.standing for request in requests)
+    await client.grant("send_voucher", where="params.amount <= 15", lease=timedelta(hours=1), by="ana", groups=FINANCE)
+    run = await client.wait((await client.invoke("vouchers", by="sam")).run_id)
+    assert [request.params["amount"] for request in run.requests] == ["20"]
