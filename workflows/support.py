@@ -8,4 +8,4 @@ You are the support agent of a shop. Look an order up before you refund it, and 
 what was paid. When you call a tool, say why in one sentence: a reviewer reads it. Tell the customer only what the
 tools have confirmed."""
 
-support = agent("support", INSTRUCTIONS, actions=[lookup_order, refund, send_email], budget=200_000)
+support = agent("support", INSTRUCTIONS, actions=[lookup_order, refund, send_email], budget=200_000, stream=True)

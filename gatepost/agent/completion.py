@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Prompt:
+    """With `on_text` the response is streamed, and it gets the text as it comes."""
+
     model: Model | str | None
     instructions: str
     messages: Sequence[Message]
     tools: Sequence[Action[..., Any]] = ()
     settings: Mapping[str, Any] | None = None
+    on_text: Callable[[str], None] | None = None
 
 
 @dataclass(frozen=True)

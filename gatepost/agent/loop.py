@@ -52,6 +52,7 @@ def agent(
     settings: Mapping[str, Any] | None = None,
     budget: int | None = None,
     listen: bool = True,
+    stream: bool = False,
     state: type[BaseModel] | None = None,
     max_steps: int = 50,
     timeout: timedelta | None = None,
@@ -61,14 +62,15 @@ def agent(
 
     It then listens for the next message; with `listen=False` it is done, and can be a node of another graph.
     `model` is a pydantic-ai model or its name, by default `GATEPOST_MODEL`, and `settings` go with each request.
-    Once the run has used `budget` tokens, it fails rather than ask again. The other options are `Graph`'s.
+    Once the run has used `budget` tokens, it fails rather than ask again. With `stream`, the model's text goes
+    to the run's stream as it is written. The other options are `Graph`'s.
     """
     graph = Graph(name, state=_with_usage(state), max_steps=max_steps, timeout=timeout, keep_messages=keep_messages)
     if not isinstance(instructions, str):
         raise GraphError(f"Agent {name!r}: the instructions are text. Give the tools as actions=[...].")
     if budget is not None and (type(budget) is not int or budget < 1):
         raise GraphError(f"Agent {name!r}: budget= is a number of tokens, from 1 up, not {budget!r}.")
-    node = _ModelNode(instructions, model, settings, budget, listen)
+    node = _ModelNode(instructions, model, settings, budget, listen, stream)
     graph.add_node("model", node.step, actions=actions, timeout=ATTEMPT_TIMEOUT, retry=RETRIES)
     for action in actions:
         if not NAME.fullmatch(action.name):
@@ -99,6 +101,7 @@ class _ModelNode:
     settings: Mapping[str, Any] | None
     budget: int | None
     listen: bool
+    stream: bool
 
     async def step(self, ctx: Context[Any]) -> Result:
         usage = ctx.state if isinstance(ctx.state, Usage) else typed(Usage, ctx.state)
@@ -108,7 +111,8 @@ class _ModelNode:
             return Result.failed(f"The run has used {spent:,} tokens, and its budget is {self.budget:,}.")
         if self.listen and all(each.role == "system" for each in ctx.messages):
             return Result.listen()
-        prompt = Prompt(self.model, self.instructions, conversation(ctx), ctx.actions, self.settings)
+        on_text = ctx.stream if self.stream else None
+        prompt = Prompt(self.model, self.instructions, conversation(ctx), ctx.actions, self.settings, on_text)
         return self._next(ctx, await complete(prompt))
 
     def _next(self, ctx: Context[Any], completion: Completion) -> Result:

@@ -1,13 +1,15 @@
 """Makes one request through pydantic-ai, and says whether a failure is worth another try."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from datetime import timedelta
 from typing import Any
 
 from pydantic_ai import exceptions
-from pydantic_ai.direct import model_request
-from pydantic_ai.models import Model, ModelRequestParameters, infer_model
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.messages import ModelResponse, PartDeltaEvent, PartStartEvent, TextPart, TextPartDelta
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
 from pydantic_ai.providers import Provider, infer_provider_class
 from pydantic_ai.tools import ToolDefinition
 from temporalio.exceptions import ApplicationError
@@ -36,22 +38,12 @@ _FAILURES: list[tuple[type[Exception], str, bool]] = [
 
 
 async def request(prompt: Prompt, settings: ModelSettings) -> Completion:
-    tools = [
-        ToolDefinition(name=each.name, description=each.description, parameters_json_schema=each.schema, strict=False)
-        for each in prompt.tools
-    ]
-    options: Any = {**(prompt.settings or {}), "max_retries": 0}  # Temporal retries, and a crash does not stop it
     async with AsyncExitStack() as stack:
         model = prompt.model
         if not isinstance(model, Model):
             model = await stack.enter_async_context(await asyncio.to_thread(_open, model or settings.model, settings))
         try:
-            response = await model_request(
-                model,
-                to_history(prompt.instructions, prompt.messages),
-                model_settings=options,
-                model_request_parameters=ModelRequestParameters(function_tools=tools),
-            )
+            response = await _ask(model, prompt)
         except Exception as error:
             failure = _failure(error)
             _log(error, model, settings)
@@ -59,6 +51,34 @@ async def request(prompt: Prompt, settings: ModelSettings) -> Completion:
             return from_response(response)
     # Raised outside the handler, since Temporal stores every exception of a chain, and providers quote keys.
     raise failure
+
+
+async def _ask(model: Model, prompt: Prompt) -> ModelResponse:
+    tools = [
+        ToolDefinition(name=each.name, description=each.description, parameters_json_schema=each.schema, strict=False)
+        for each in prompt.tools
+    ]
+    options: Any = {**(prompt.settings or {}), "max_retries": 0}  # Temporal retries, and a crash does not stop it
+    history, parameters = to_history(prompt.instructions, prompt.messages), ModelRequestParameters(function_tools=tools)
+    if prompt.on_text is None:
+        return await model_request(model, history, model_settings=options, model_request_parameters=parameters)
+    async with model_request_stream(
+        model, history, model_settings=options, model_request_parameters=parameters
+    ) as events:
+        async for text in _texts(events):
+            prompt.on_text(text)
+        return events.get()
+
+
+async def _texts(events: StreamedResponse) -> AsyncIterator[str]:
+    """What the model says, without its thinking and its calls. Parts are set apart as in the stored message."""
+    gap = ""
+    async for event in events:
+        if isinstance(event, PartStartEvent) and isinstance(event.part, TextPart):
+            yield gap + event.part.content
+            gap = "\n\n"
+        elif isinstance(event, PartDeltaEvent) and isinstance(event.delta, TextPartDelta):
+            yield event.delta.content_delta
 
 
 def _open(name: str, settings: ModelSettings) -> Model:
@@ -71,10 +91,13 @@ def _open(name: str, settings: ModelSettings) -> Model:
         if settings.model_url is None:
             return infer_model(name, keyed) if key else infer_model(name)
         from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.profiles.openai import OpenAIModelProfile
         from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
         server = OpenAICompatibleProvider("chat-completions", base_url=str(settings.model_url), api_key=key)
-        return OpenAIChatModel(name, provider=server)
+        # Or a stream that a proxy closed half way would pass for the whole response.
+        profile = OpenAIModelProfile(openai_chat_streaming_requires_finish_reason=True)
+        return OpenAIChatModel(name, provider=server, profile=profile)
     except Exception as error:
         why = _without(str(error), key)
     raise Invalid(f"The model cannot be used. Name it as provider:model, or set GATEPOST_MODEL_URL. {why}")

@@ -1,6 +1,7 @@
 """A local server that speaks the chat-completions protocol, and answers from a script."""
 
 import json
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -83,7 +84,37 @@ class Handler(BaseHTTPRequestHandler):
         choice = {"index": 0, "message": message, "finish_reason": reason}
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         about = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1700000000, "model": body["model"]}
+        if body.get("stream"):
+            return self.stream(about, message, reason, usage)
         return self.reply(200, {**about, "choices": [choice], "usage": usage}, {})
+
+    def stream(self, about, message, reason, usage):
+        """A word at a time, and each call in two halves. The reasons "cut" and "reset" end it early, well or badly."""
+        deltas = [
+            {"role": "assistant"},
+            *({"content": each} for each in re.findall(r"\s*\S+", message["content"] or "")),
+        ]
+        for index, call in enumerate(message.get("tool_calls", ())):
+            name, arguments = call["function"]["name"], call["function"]["arguments"]
+            deltas.append(
+                {"tool_calls": [{**call, "index": index, "function": {"name": name, "arguments": arguments[:3]}}]}
+            )
+            deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[3:]}}]})
+        events = [{"choices": [{"index": 0, "delta": delta}]} for delta in deltas]
+        if reason not in ("cut", "reset"):
+            events += [
+                {"choices": [{"index": 0, "delta": {}, "finish_reason": reason}]},
+                {"choices": [], "usage": usage},
+            ]
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        if reason == "reset":
+            self.send_header("content-length", "1000000")
+        self.end_headers()
+        for event in events:
+            self.wfile.write(f"data: {json.dumps({**about, 'object': 'chat.completion.chunk', **event})}\n\n".encode())
+        if reason not in ("cut", "reset"):
+            self.wfile.write(b"data: [DONE]\n\n")
 
     def reply(self, status, body, headers):
         data = json.dumps(body).encode()
