@@ -12,7 +12,7 @@ COMMANDS = [
     *("call:call", "runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"),
     *("review:comment", "review:reassign"),
     *("grants:grant", "grants:grants", "grants:revoke"),
-    *("runs:runs", "runs:show", "decisions:decisions", "audit:audit", "graph:graph", "check:check"),
+    *("runs:runs", "runs:show", "watch:watch", "decisions:decisions", "audit:audit", "graph:graph", "check:check"),
     *("runs:cancel", "runs:retry", "runs:fork"),
 ]
 MCP_COMMANDS = ["mcp:lock", "mcp:explain"]

@@ -24,6 +24,11 @@ def say(text: str = "", *, err: bool = False) -> None:
     _write(visible(text.replace("\r\n", "\n"), keep="\n").replace("\n", "\n    "), err=err)
 
 
+def say_more(text: str) -> None:
+    """As `say`, for a piece of a text: the line is left open."""
+    _write(visible(text.replace("\r\n", "\n"), keep="\n\t").replace("\n", "\n    "), end="")
+
+
 def print_json(value: object, *, indent: int | None = 2) -> None:
     """Records too. It is ASCII, and so safe at a terminal."""
     from pydantic_core import to_jsonable_python
@@ -69,6 +74,6 @@ def due(time: datetime | None) -> str:
     return "in " + " ".join(f"{count}{unit}" for count, unit in parts[first : first + 2]) if left > 0 else "passed"
 
 
-def _write(line: str, *, err: bool = False) -> None:
+def _write(line: str, *, err: bool = False, end: str = "\n") -> None:
     stream = sys.stderr if err else sys.stdout
-    print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), file=stream, flush=True)
+    print(line.encode(stream.encoding, "backslashreplace").decode(stream.encoding), end=end, file=stream, flush=True)

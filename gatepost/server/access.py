@@ -1,6 +1,7 @@
 """The client, held to one caller's rights. REST, the pages, A2A and MCP reach the client through this alone."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -12,6 +13,7 @@ from gatepost.core.client.queued import QueuedDecision
 from gatepost.core.client.run_view import RunView
 from gatepost.core.graph.action import Action
 from gatepost.core.model import ids
+from gatepost.core.model.chunk import Chunk
 from gatepost.core.model.errors import NotFound, RunExists, suggest
 from gatepost.core.model.events import Event
 from gatepost.core.model.policy import Policy, Risk
@@ -190,6 +192,12 @@ class Access(Voting):
         await self.run(run_id)
         async for event in self._client.events(run_id, after=after):
             yield event
+
+    async def stream(self, run_id: str) -> AsyncGenerator[Chunk]:
+        await self.run(run_id)
+        async with aclosing(self._client.stream(run_id)) as chunks:
+            async for chunk in chunks:
+                yield chunk
 
     async def resume(
         self,

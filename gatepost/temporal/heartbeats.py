@@ -40,7 +40,7 @@ class Heartbeats:
                 namespace=self._client.namespace,
                 identity=self._client.identity,
                 task_token=self._info.task_token,
-                details=window and await self._encoded(window),
+                details=await self._encoded(window) if window else None,
             )
             answer = await self._client.workflow_service.record_activity_task_heartbeat(request, timeout=self._period)
         except Exception as error:  # a display must not fail the step

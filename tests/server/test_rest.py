@@ -10,7 +10,7 @@ import pytest
 
 from gatepost.core.client import signaling
 from gatepost.server.problems import STATUSES
-from gatepost.server.rest import runs
+from gatepost.server.rest import sse
 from tests.server.conftest import Office, refusal
 from tests.server.shop import app
 from tests.server.sites import bearer, listening
@@ -172,7 +172,7 @@ async def test_a_cancelled_run_leaves_the_inbox(any_office):
 
 
 async def test_events_come_live_and_resume_after_the_last_one_seen(any_office, monkeypatch):
-    monkeypatch.setattr(runs, "KEEP_ALIVE_SECONDS", 0.05)
+    monkeypatch.setattr(sse, "KEEP_ALIVE_SECONDS", 0.05)
     path, seen = await any_office.opened(run_id="e"), []
     async with listening(any_office.api) as url, httpx.AsyncClient(headers=bearer(any_office.tokens["sam"])) as http:
         events = f"{url}/api/runs/e/events"

@@ -1,32 +1,27 @@
 """Starting, reading and steering runs."""
 
-import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from datetime import timedelta
 from typing import Annotated
 
 from fastapi import Body, Header, Query
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
 from gatepost.core.client.base import RunInput
-from gatepost.core.model.errors import GatepostError, Invalid, Queued, TimedOut
-from gatepost.core.model.events import Event
+from gatepost.core.model.chunk import Chunk
+from gatepost.core.model.errors import Invalid, Queued, TimedOut
 from gatepost.core.model.message import Message
 from gatepost.core.model.run import Run
-from gatepost.server import streams
 from gatepost.server.access import Access
 from gatepost.server.dependencies import Granted
 from gatepost.server.paging import first
-from gatepost.server.problems import problem_of
+from gatepost.server.rest import sse
 from gatepost.server.rest.bodies import Cancel, EventPage, Resume, RunPage, Send, Start
 from gatepost.server.rest.routing import Key, Limit, Wait, new_router, reply
 
 DEEPEST = 10_000
 CANCEL_WAIT = timedelta(seconds=10)
-KEEP_ALIVE_SECONDS = 15.0
-STREAM_SECONDS = 300.0
-"""The client then reconnects, and its credential is checked again."""
 
 Count = Annotated[int, Query(ge=0, description="The `next` of the page before.")]
 
@@ -66,11 +61,7 @@ async def audit(
     return reply(EventPage(items=found[:limit], next=str(found[limit - 1].seq) if len(found) > limit else None))
 
 
-@router.get(
-    "/{run_id:id}/events",
-    response_class=Response,
-    responses={200: {"content": {streams.MEDIA_TYPE: {}}}, 204: {"description": "The run has ended; nothing is left."}},
-)
+@router.get("/{run_id:id}/events", response_class=Response, responses=sse.RESPONSES)
 async def events(
     access: Granted,
     run_id: str,
@@ -80,9 +71,20 @@ async def events(
     """The trail as server-sent events, live until the run ends. An event's `id` is its `seq`."""
     after = after if last is None else last
     if (await access.run(run_id)).status.ended and all(event.seq <= after for event in await access.audit(run_id)):
-        return Response(status_code=204)  # the one answer that stops a browser from reconnecting
-    frames = _frames(access.events(run_id, after=after))
-    return StreamingResponse(frames, media_type=streams.MEDIA_TYPE, headers={"X-Accel-Buffering": "no"})
+        return sse.nothing_left()
+    return sse.event_stream(access.events(run_id, after=after), lambda event: event.seq)
+
+
+@router.get("/{run_id:id}/stream", response_class=Response, responses=sse.RESPONSES)
+async def stream(
+    access: Granted,
+    run_id: str,
+    last: Annotated[str, Header(alias="Last-Event-ID", pattern=r"^(\w{1,64}\.[0-9]{1,18}\.[0-9]{1,18})?$")] = "",
+) -> Response:
+    """What the run's nodes and actions stream, as server-sent events, until it ends. Each event is a chunk."""
+    if (await access.run(run_id)).status.ended:
+        return sse.nothing_left()
+    return sse.event_stream(_unseen(access.stream(run_id), last), _chunk_id)
 
 
 @router.post("/{run_id:id}/resume", response_model=Run)
@@ -123,20 +125,14 @@ async def _after(access: Access, run: Run, seconds: float) -> Run:
     return await access.run(run.run_id)
 
 
-async def _frames(events: AsyncGenerator[Event]) -> AsyncGenerator[str]:
-    clock = asyncio.get_running_loop().time
-    end, coming = clock() + STREAM_SECONDS, asyncio.ensure_future(anext(events, None))
-    try:
-        yield "retry: 1000\n\n"
-        while clock() < end:
-            if not (await asyncio.wait([coming], timeout=KEEP_ALIVE_SECONDS))[0]:
-                yield ": waiting\n\n"
-            elif (event := coming.result()) is None:
-                return
-            else:
-                coming = asyncio.ensure_future(anext(events, None))
-                yield f"id: {event.seq}\ndata: {event.model_dump_json()}\n\n"
-    except GatepostError as error:
-        yield f"event: problem\ndata: {problem_of(error).model_dump_json(exclude_none=True)}\n\n"
-    finally:
-        coming.cancel()
+def _chunk_id(chunk: Chunk) -> str:
+    return f"{chunk.source}.{chunk.attempt}.{chunk.index}"
+
+
+async def _unseen(chunks: AsyncGenerator[Chunk], last: str) -> AsyncGenerator[Chunk]:
+    """A new stream begins with what the running attempts have published, some of which the caller has."""
+    attempt, _, index = last.rpartition(".")
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            if f"{chunk.source}.{chunk.attempt}" != attempt or chunk.index > int(index):
+                yield chunk
