@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from gatepost.core.graph.action import ActionDefinition, Ruling
 from gatepost.core.graph.app import Deployment
 from gatepost.core.model import identity, ids
-from gatepost.core.model.errors import Invalid, clip, field_errors, format_errors, suggest
+from gatepost.core.model.errors import Invalid, clip, describe, field_errors, format_errors, suggest
 from gatepost.core.model.grant import GRANT, GRANT_BYTES, REVOKE, GrantSignal, RevokeSignal, is_number
 from gatepost.core.model.policy import APPROVALS, Policy, approvals_needed, for_action, stage_of
 from gatepost.core.model.receipt import Code, Refusal
@@ -55,7 +55,7 @@ def _check_grant(app: Deployment, name: str, signal: GrantSignal) -> None:
     with _about("lease"):
         if signal.lease > longest:
             raise Invalid(f"The lease is {signal.lease}, and the policy of {name} allows {longest} at most.")
-    parameters = action.parameters.schema.get("properties", {})
+    parameters = action.parameters.schema.get("properties") or {}
     with _about("where", "The grant's where cannot be used. "):
         if signal.where is not None:
             _check_where(signal.where, parameters)
@@ -70,8 +70,8 @@ def _check_grant(app: Deployment, name: str, signal: GrantSignal) -> None:
 def _about(field: str, prefix: str = "") -> Iterator[None]:
     try:
         yield
-    except Invalid as error:
-        raise Refusal(Code.INVALID, f"{prefix}{error}", {field: str(error)}) from None
+    except Exception as error:  # a tool's schema can be wrong in any way, and a check that raised would jam the counter
+        raise Refusal(Code.INVALID, f"{prefix}{describe(error)}", {field: describe(error)}) from None
 
 
 def _deployed(app: Deployment) -> list[ActionDefinition]:

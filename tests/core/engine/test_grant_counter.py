@@ -107,6 +107,7 @@ class Grants(RuleBasedStateMachine):
         by, lease = dice.choice(["ana", "ana", "ben", "cfo"]), dice.choice([10, 20, 30, 31])
         bounds = dice.choice([None, *CONDITIONS]), dice.choice([None, 1, 2]), dice.choice([None, "0.3", "0.5"])
         self.loop.run(self.make(by, lease, *bounds))
+        self.calls(dice)
 
     @precondition(lambda self: self.grants)
     @rule(dice=st.randoms(use_true_random=True))
@@ -142,9 +143,9 @@ class Grants(RuleBasedStateMachine):
     @precondition(lambda self: self.grants)
     @rule(dice=st.randoms(use_true_random=True))
     def calls(self, dice):
-        for _ in range(3):
-            order, by = dice.choice(["plain"] * 3 + [*POLICIES]), dice.choice(["sam", "sam", "ana"])
-            amount = dice.choice(["0.1", "0.1", "0.2", "0.3", "0", "-0.1", None])
+        for _ in range(4):
+            order, by = dice.choice(["plain", "plain", "brief", *POLICIES]), dice.choice(["sam", "sam", "ana"])
+            amount = dice.choice(["0.1", "0.2", "0.3", "0.4", "0", "-0.1", None])
             trouble = dice.choice([None] * 6 + ["answer lost", "answer lost", "revoked", "lapsed", "granted late"])
             self.loop.run(self.call(order, amount, by, trouble))
 
@@ -198,8 +199,8 @@ class Grants(RuleBasedStateMachine):
 
 def test_grants_and_model_agree():
     chosen = settings(
-        max_examples=25,
-        stateful_step_count=30,
+        max_examples=30,
+        stateful_step_count=14,
         phases=[Phase.generate],
         report_multiple_bugs=False,
         deadline=None,
