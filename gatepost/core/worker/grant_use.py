@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from gatepost.core.graph.action import ActionDefinition
-from gatepost.core.model.errors import GatepostError, Invalid, describe
+from gatepost.core.model.errors import Invalid, describe
 from gatepost.core.model.grant import Grant
 from gatepost.core.model.log import log
 from gatepost.core.model.policy import Policy
@@ -47,7 +47,7 @@ async def doubt(task: ActionInput, policy: Policy | None, host: Host) -> str | N
     question = Confirm(grant=task.grant, call=_call(task.request_id or "", task.params))
     try:
         grant = (await host.grants.ask(task.action, question)).grant
-    except GatepostError as error:
+    except Exception as error:  # raised from here, it would pass for the action's own failure
         return f"The standing approval {task.grant} could not be confirmed. {describe(error)}"
     if grant is None:
         return f"The standing approval {task.grant} was revoked, or has ended."

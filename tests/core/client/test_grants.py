@@ -10,6 +10,8 @@ from structlog.testing import capture_logs
 
 from gatepost import App, Invalid, NotFound, Policy, Refused, Unavailable, action
 from gatepost.core.model.grant import ACTIVE_GRANTS
+from gatepost.mcp.config import RuleEntry
+from gatepost.mcp.rules import Rule, ToolRules
 from tests.core.engine.shop import proposing
 from tests.stages import listed
 
@@ -275,6 +277,18 @@ async def test_a_maker_whose_vote_could_never_settle_a_call_is_refused(memory, o
     with pytest.raises(Refused, match=words) as refused:
         await client.grant("refund", lease=HOUR, **ANA)
     assert refused.value.code == code
+
+
+async def test_under_rules_a_grant_covers_only_what_a_rule_with_standing_matches(memory):
+    small = RuleEntry(tools=["refund"], when="params.fee < 5", policy={"reviewers": ["ana"], "standing": "1h"})
+    other = RuleEntry(tools=["refund"], when="params.fee > 9", policy={"reviewers": ["cfo"], "standing": "8h"})
+    refund = refunds(None)
+    refund._definition.rules = ToolRules("pin", [Rule.of(1, small), Rule.of(2, other)])
+    client = await memory.serve(App(actions=[refund]))
+    with pytest.raises(Refused, match="allows 1:00:00 at most"):
+        await client.grant("refund", lease=2 * HOUR, by="ana")
+    await client.grant("refund", lease=HOUR, by="ana")
+    assert [await passes(client, 1, fee=fee) for fee in (1, 7, 10)] == [True, False, False]
 
 
 async def test_a_grant_must_name_one_action(memory):

@@ -113,6 +113,8 @@ class Grants(RuleBasedStateMachine):
     @rule(dice=st.randoms(use_true_random=True))
     def revoke(self, dice):
         self.loop.run(self.end(dice.choice(self.grants[-3:]), dice.choice([*GROUPS])))
+        for grant in self.grants:
+            self.loop.run(self.end(grant, "eve"))
 
     @precondition(lambda self: self.grants)
     @rule(dice=st.randoms(use_true_random=True))
