@@ -24,13 +24,15 @@ from gatepost.core.model.run import RunStatus, RunSummary
 from gatepost.listeners.dispatch import route_to_push_configs
 from gatepost.temporal.delivery.queue import enqueue, workflow_id_prefix
 from gatepost.temporal.grants import TemporalGrants
-from gatepost.temporal.history import HistoryReader
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.markers import TemporalMarkers
 from gatepost.temporal.payload_store.parts import PartStore
+from gatepost.temporal.poll_budget import budget_of
 from gatepost.temporal.push_configs import PushConfigs
+from gatepost.temporal.readers import HistoryReader, Readers
 from gatepost.temporal.rpc import ANSWER_SECONDS, patiently, reaching
 from gatepost.temporal.streams import TemporalStreams
+from gatepost.temporal.waiters import Waiters
 from gatepost.temporal.workflows.attributes import AFTER, MARK
 from gatepost.temporal.workflows.payloads import raw, unwrap, wrap
 
@@ -48,6 +50,19 @@ class TemporalBackend:
         self.grants = TemporalGrants(temporal, task_queue)
         self.streams = TemporalStreams(temporal)
         self.part_store = PartStore(temporal.data_converter, temporal.namespace)
+        self._by_loop: dict[asyncio.AbstractEventLoop, Readers] = {}
+
+    @property
+    def _readers(self) -> Readers:
+        """A client may be used from several event loops, one after another or each in its thread."""
+        if (readers := self._by_loop.get(loop := asyncio.get_running_loop())) is None:
+            budget = budget_of(self.temporal.service_client.config.target_host, self.temporal.namespace)
+            waiters = Waiters(budget, self._listing.closed_since)
+            readers = Readers(self.temporal, self.task_queue, self.part_store, waiters)
+            self._by_loop = {each: kept for each, kept in self._by_loop.items() if not each.is_closed()} | {
+                loop: readers
+            }
+        return readers
 
     @property
     def context_bytes(self) -> int:
@@ -98,25 +113,32 @@ class TemporalBackend:
         with suppress(NotFound):
             async with reaching(self.temporal, run_id, 2 * ANSWER_SECONDS):
                 await patiently(lambda: self.temporal.get_workflow_handle(run_id).signal(name, raw(payload)))
+                self._readers.waiters.expect_change(run_id)
                 return True
         return False
 
     async def read(
         self, run_id: str, execution_id: str | None = None, on_step: OnStep | None = None, *, skip_context: bool = False
     ) -> HistoryReader:
-        reader = HistoryReader(
-            self.temporal, run_id, execution_id, on_step, self.task_queue, None if skip_context else self.part_store
-        )
-        await reader.catch_up()
+        reader = await self._readers.read(run_id, execution_id, on_step, skip_context)
         # A run that rolled over while it was being read must not pass for closed. Steps are told of one execution.
         while not (execution_id or on_step) and (following := reader.view.following):
             reader = await self.read(run_id, following, skip_context=skip_context)
+        return reader
+
+    async def follow(
+        self, run_id: str, execution_id: str | None = None, *, skip_context: bool = False
+    ) -> HistoryReader:
+        reader = await self._readers.follow(run_id, execution_id, skip_context)
+        while not execution_id and (following := reader.view.following):
+            reader = await self._readers.follow(run_id, following, skip_context)
         return reader
 
     async def cancel(self, run_id: str, reason: str) -> None:
         with suppress(NotFound):
             async with reaching(self.temporal, run_id):
                 await self.temporal.get_workflow_handle(run_id).cancel(reason=reason)
+                self._readers.waiters.expect_change(run_id)
 
     async def delete(self, run_id: str, execution_ids: Sequence[str]) -> None:
         temporal, configs = self.temporal, self._push_configs(run_id).id

@@ -1,36 +1,26 @@
-"""Reads an execution's event history into its view, and keeps up with it by long poll."""
+"""Reads the events of an execution's history into its view."""
 
 from __future__ import annotations
 
-import asyncio
 import json
-import time
-from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from temporalio.api.common.v1 import Payload, WorkflowExecution
+from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import EventType, WorkflowTaskFailedCause
 from temporalio.api.history.v1 import HistoryEvent
-from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
-from temporalio.client import Client
 from temporalio.converter import ActivitySerializationContext, DataConverter, WorkflowSerializationContext
 
 from gatepost.core.client.run_view import OnStep, RunView
 from gatepost.core.model import ids
-from gatepost.core.model.errors import NotFound, Unavailable, clip
 from gatepost.core.model.run import RunStatus
 from gatepost.core.protocol.activities import BEGIN, RECORD
 from gatepost.core.protocol.journal import ResultApplied
 from gatepost.core.protocol.version import Unreadable
 from gatepost.temporal.codec import decode_payloads, json_map
 from gatepost.temporal.payload_store.parts import PartStore
-from gatepost.temporal.rpc import ANSWER_SECONDS, reaching
 from gatepost.temporal.workflows.attributes import MARK
 
 SAME_WRITE = timedelta(milliseconds=100)
-POLL_SECONDS = 45.0
-OUTAGE_SECONDS = 60.0
-"""How long a wait that has begun outlasts a server that is down."""
 
 _E = EventType
 _CLOSINGS = {
@@ -194,88 +184,6 @@ class HistoryParser:
             )
             converter = converter.with_context(context)
         return (await decode_payloads(converter, [payload]))[0]
-
-
-class HistoryReader:
-    """Reads one execution, each event once."""
-
-    def __init__(
-        self,
-        temporal: Client,
-        run_id: str,
-        execution_id: str | None,
-        on_step: OnStep | None = None,
-        task_queue: str | None = None,
-        part_store: PartStore | None = None,
-    ) -> None:
-        self._temporal, self._run_id, self._task_queue = temporal, run_id, task_queue
-        self._execution = WorkflowExecution(workflow_id=run_id, run_id=execution_id or "")
-        self._parser = HistoryParser(
-            temporal.data_converter, temporal.namespace, run_id, execution_id, on_step, part_store
-        )
-        self._token = b""
-        self._last_event = 0
-
-    @property
-    def view(self) -> RunView:
-        return self._parser.view
-
-    async def catch_up(self) -> HistoryReader:
-        """Read all that the history holds now."""
-        # A long poll does not say where the history ends. A small first page is all of it; else ask.
-        if not await self._fetch(ANSWER_SECONDS) and self._token:
-            async with reaching(self._temporal, self._run_id):
-                handle = self._temporal.get_workflow_handle(self._run_id, run_id=self._execution.run_id or None)
-                described = await handle.describe()
-            # If another execution has taken this one's place, this one is closed, and is read to its end.
-            while self._token and (self._last_event < described.history_length or not self._is(described.run_id)):
-                await self._fetch(ANSWER_SECONDS)
-        return self
-
-    def _is(self, execution_id: str) -> bool:
-        return execution_id in (self._execution.run_id, self.view.execution_id)
-
-    async def advance(self) -> None:
-        down_since = None
-        while True:
-            try:
-                await self._fetch(POLL_SECONDS)
-                return
-            except Unreadable:
-                raise
-            except Unavailable:
-                down_since = down_since or time.monotonic()
-                if time.monotonic() - down_since > OUTAGE_SECONDS:
-                    raise
-                await asyncio.sleep(0.25)
-
-    async def _fetch(self, seconds: float) -> bool:
-        """Read one page, and say whether it was a small one."""
-        temporal = self._temporal
-        request = GetWorkflowExecutionHistoryRequest(
-            namespace=temporal.namespace,
-            execution=self._execution,
-            next_page_token=self._token,
-            wait_new_event=True,
-        )
-        async with reaching(temporal, self._run_id, seconds):
-            response = await temporal.workflow_service.get_workflow_execution_history(
-                request, retry=True, timeout=timedelta(seconds=max(seconds - 5, 30))
-            )
-        await self._take(response.history.events)
-        self._token = response.next_page_token
-        return len(response.history.events) < 100 and response.history.ByteSize() < 500_000
-
-    async def _take(self, events: Iterable[HistoryEvent]) -> None:
-        parser = self._parser
-        for event in events:
-            await parser.take(event)
-            self._last_event = event.event_id
-        if parser.foreign(self._task_queue):
-            raise NotFound(
-                f"{self._run_id!r} is no gatepost run, but a workflow of type {clip(self.view.graph, 200)!r} "
-                f"on task queue {clip(parser.task_queue, 200)!r}."
-            )
 
 
 def _time(event: HistoryEvent) -> datetime:

@@ -1,7 +1,6 @@
 """Gives activities what they need of Temporal: contexts and arrivals from the history, and whether to start."""
 
 import asyncio
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractContextManager, suppress
 from datetime import timedelta
@@ -32,14 +31,12 @@ from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import Unreadable
 from gatepost.core.worker.failures import Fatal
 from gatepost.temporal.backend import TemporalBackend
-from gatepost.temporal.history import HistoryReader
 from gatepost.temporal.metrics import timing
 from gatepost.temporal.workflows.attributes import STOPPING
 from gatepost.temporal.workflows.shared_context import shared, shared_sender, shared_values
 
 FRESH = timedelta(seconds=4)
 RETRY_SECONDS = 0.2
-FOLLOWED = 32
 FETCH_SECONDS = 20
 
 T = TypeVar("T")
@@ -50,7 +47,6 @@ class TemporalHost:
 
     def __init__(self, backend: TemporalBackend, publish: Callable[[EventBatch, str], Awaitable[None]]) -> None:
         self._backend, self._publish, self.grants = backend, publish, backend.grants
-        self._followed: OrderedDict[str, tuple[asyncio.Lock, list[HistoryReader]]] = OrderedDict()
         self._detached: set[asyncio.Task[None]] = set()
 
     @property
@@ -186,19 +182,12 @@ class TemporalHost:
     async def _look_up(self, find: Callable[[RunView], T | None]) -> T:
         """Find something in this execution's history, reading only what has been added since the last time."""
         info = activity.info()
-        run_id, execution_id = info.workflow_id or "", info.workflow_run_id or ""
-        lock, held = self._followed.setdefault(execution_id, (asyncio.Lock(), []))
-        self._followed.move_to_end(execution_id)
-        if len(self._followed) > FOLLOWED:
-            self._followed.popitem(last=False)
-        async with lock, asyncio.timeout(25):
-            # Taken out while it is read, so that one interrupted half way through a page is not used again.
-            reader = held.pop() if held else await self._backend.read(run_id, execution_id, skip_context=True)
+        async with asyncio.timeout(25):
+            reader = await self._backend.follow(info.workflow_id or "", info.workflow_run_id, skip_context=True)
             while (found := find(reader.view)) is None:
                 if reader.view.closed:
                     raise RuntimeError("The run has ended.")
                 await reader.advance()
-            held.append(reader)
             return found
 
 

@@ -112,6 +112,12 @@ class Listing:
             for info in page:
                 yield info.execution.workflow_id
 
+    async def closed_since(self, time: datetime) -> AsyncIterator[str]:
+        """The ids of this task queue's workflows that have closed an execution since then."""
+        async for page in self._pages(f"{self._ours} AND CloseTime > '{time.isoformat()}'", 1000):
+            for info in page:
+                yield info.execution.workflow_id
+
     async def _by_id(self, text: str, operator: str) -> list[tuple[str, str]]:
         pages = self._pages(narrowing("WorkflowId", text, operator), 1000)
         return [(info.execution.workflow_id, info.execution.run_id) async for page in pages for info in page]

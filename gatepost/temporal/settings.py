@@ -18,6 +18,7 @@ class Settings(Section):
     data_converter: str | None = None
     payload_store: str | None = None
     rollover_events: Annotated[int, Field(ge=20, le=10_000)] = 4000
+    max_polls: Annotated[int, Field(ge=0, le=100_000)] = 400
 
 
 def temporal_options() -> ClientConnectConfig:

@@ -124,6 +124,9 @@ class MemoryBackend:
         await asyncio.sleep(0)
         return MemoryReader(self._find(run_id, execution_id), on_step)
 
+    async def follow(self, run_id: str, execution_id: str | None = None, *, skip_context: bool = False) -> MemoryReader:
+        return await self.read(run_id, execution_id)
+
     async def cancel(self, run_id: str, reason: str) -> None:
         latest = self._find(run_id, None)
         if not latest.closed and not latest.cancelled:

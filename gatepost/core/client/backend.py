@@ -92,6 +92,9 @@ class Backend(Protocol):
         A `skip_context` view cannot show messages or state, and needs none of their parts from the payload store.
         """
 
+    async def follow(self, run_id: str, execution_id: str | None = None, *, skip_context: bool = False) -> Reader:
+        """As `read`, for one who will wait. The view may be shared with others, and so move on at any `await`."""
+
     async def cancel(self, run_id: str, reason: str) -> None: ...
 
     async def delete(self, run_id: str, execution_ids: Sequence[str]) -> None: ...

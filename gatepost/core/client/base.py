@@ -113,7 +113,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
     async def result(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
         """Return the run once it has ended."""
         async with within(timeout, f"Run {run_id} did not end"):
-            return (await self._until(await self._read(run_id), lambda view: view.status.ended)).run()
+            return (await self._until(await self._follow(run_id), lambda view: view.status.ended)).run()
 
     async def resume(
         self,
@@ -144,7 +144,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
     async def wait(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
         """Return the run once it is no longer running, and has dealt with all that was sent to it."""
         async with within(timeout, f"Run {run_id} did not pause or end"):
-            return (await self._until(await self._read(run_id), lambda view: view.at_rest)).run()
+            return (await self._until(await self._follow(run_id), lambda view: view.at_rest)).run()
 
     async def send(self, run_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Run:
         """Add a message to a conversation. It is kept until a node listens, and never settles a request."""
@@ -210,7 +210,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
     async def events(self, run_id: str, *, after: int = 0) -> AsyncIterator[Event]:
         """The trail past the `seq` given, and then each event as it happens, until the run ends."""
         _check_count("after", after)
-        async with aclosing(history.watch(self._backend, await self._read(run_id, skip_context=True))) as readers:
+        async with aclosing(history.watch(self._backend, await self._follow(run_id, skip_context=True))) as readers:
             async for reader in readers:
                 view = reader.view
                 for event in await history.events(self._backend, view, after) if view.seq > after else ():
@@ -219,7 +219,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
 
     async def stream(self, run_id: str) -> AsyncGenerator[Chunk]:
         """What the run's nodes and actions give to `ctx.stream`, from now until the run ends."""
-        reader = await self._read(run_id, skip_context=True)
+        reader = await self._follow(run_id, skip_context=True)
         async with aclosing(chunk_batches(self._backend, reader)) as batches:
             async for batch in batches:
                 for chunk in batch:

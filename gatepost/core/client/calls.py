@@ -24,10 +24,13 @@ class Calls:
     async def _read(self, run_id: str, *, skip_context: bool = False) -> Reader:
         return await read_run(self._backend, run_id, skip_context=skip_context)
 
-    async def _read_for(self, request_id: str, *, skip_context: bool = True) -> Reader:
+    async def _follow(self, run_id: str, *, skip_context: bool = False) -> Reader:
+        return await read_run(self._backend, run_id, skip_context=skip_context, to_wait=True)
+
+    async def _read_for(self, request_id: str, *, skip_context: bool = True, to_wait: bool = False) -> Reader:
         run_id = ids.run_of(request_id)
         try:
-            return await self._read(run_id, skip_context=skip_context)
+            return await read_run(self._backend, run_id, skip_context=skip_context, to_wait=to_wait)
         except (NotFound, Invalid) as error:
             raise NotFound(f"There is no request {request_id[:250]!r}. {error}", "unknown_request") from None
 

@@ -76,7 +76,7 @@ class DelegateClient(BaseClient):
         return (await self._read(run_id)).view
 
     async def follow(self, run_id: str) -> Follower:
-        return Follower(self._backend, await self._read(run_id))
+        return Follower(self._backend, await self._follow(run_id))
 
     async def start_call(
         self,

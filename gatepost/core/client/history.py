@@ -22,13 +22,13 @@ async def until(backend: Backend, reader: Reader, done: Callable[[RunView], bool
 async def watch(backend: Backend, reader: Reader) -> AsyncGenerator[Reader]:
     """The run's reader as it stands, and again after each change, until the run can change no more."""
     while True:
-        view = reader.view
-        successor = await _successor(backend, view) if view.closed else None
+        view, closed = reader.view, reader.view.closed
+        successor = await _successor(backend, view) if closed else None
         if successor is None or view.following:
             yield reader
         if successor is not None:
             reader = successor
-        elif view.closed:
+        elif closed:
             return
         else:
             await reader.advance()
@@ -36,7 +36,7 @@ async def watch(backend: Backend, reader: Reader) -> AsyncGenerator[Reader]:
 
 async def _successor(backend: Backend, view: RunView) -> Reader | None:
     if view.following:
-        return await backend.read(view.run_id, view.following, skip_context=view.skip_context)
+        return await backend.follow(view.run_id, view.following, skip_context=view.skip_context)
     if view.status is RunStatus.CANCELLED:  # a reset terminates the execution that it replaces
         with suppress(NotFound):
             latest = await backend.read(view.run_id, skip_context=view.skip_context)
@@ -67,19 +67,19 @@ async def cut_off(backend: Backend, view: RunView) -> AsyncGenerator[RunView]:
 
 async def events(backend: Backend, view: RunView, after: int = 0) -> list[Event]:
     """The trail past `after`. A stretch that Temporal no longer holds is one `trail.missing` event."""
-    found = {event.seq: event for event in view.events}
+    found, last = {event.seq: event for event in view.events}, view.seq
     reset = view if view.reset_from else None
-    if min(found, default=view.seq + 1) > after + 1:
+    if min(found, default=last + 1) > after + 1:
         async for before in earlier(backend, view):
             found = {event.seq: event for event in before.events} | found
             reset = reset or (before if before.reset_from else None)
-            if min(found, default=view.seq + 1) <= after + 1:
+            if min(found, default=last + 1) <= after + 1:
                 break
     if reset:
         async for other in cut_off(backend, reset):
-            found = {event.seq: event for event in other.events if event.seq <= view.seq} | found
+            found = {event.seq: event for event in other.events if event.seq <= last} | found
     trail: list[Event] = []
-    for seq in [*sorted(seq for seq in found if seq > after), view.seq + 1]:
+    for seq in [*sorted(seq for seq in found if seq > after), last + 1]:
         first = (trail[-1].seq if trail else after) + 1
         if first < seq:
             trail.append(_missing(view, first, seq - 1, found.get(seq)))

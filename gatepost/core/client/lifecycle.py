@@ -40,8 +40,8 @@ async def start(backend: Backend, graph: str, run_id: str | None, fields: dict[s
     )
     mine = fingerprint(graph, read_start(graph, [payload]))
     if execution_id := await backend.start(run_id, graph, [payload]):
-        return await backend.read(run_id, execution_id)
-    reader = await backend.read(run_id)
+        return await backend.follow(run_id, execution_id)
+    reader = await backend.follow(run_id)
     if not reader.view.begun and reader.view.status is RunStatus.FAILED:
         # A start that was refused never became a run, and must not use up the id.
         await history.until(backend, reader, lambda view: view.closed)

@@ -131,7 +131,9 @@ class ReviewCalls(Calls):
         """Return the request once it is settled. Act only if `.approved`, and with its `.params`."""
         request_id = trimmed(request_id)
         async with within(timeout, f"Request {request_id} was not settled"):
-            view = await self._until(await self._read_for(request_id), lambda view: request_id not in view.open)
+            view = await self._until(
+                await self._read_for(request_id, to_wait=True), lambda view: request_id not in view.open
+            )
             return await find_request(self._backend, view, request_id)
 
     async def _decide(

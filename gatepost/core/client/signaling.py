@@ -46,9 +46,11 @@ async def send_signal(
     return reader, receipt
 
 
-async def read_run(backend: Backend, run_id: str, *, skip_context: bool) -> Reader:
+async def read_run(backend: Backend, run_id: str, *, skip_context: bool, to_wait: bool = False) -> Reader:
     try:
-        return await backend.read(ids.check_label(run_id, "The run id"), skip_context=skip_context)
+        return await (backend.follow if to_wait else backend.read)(
+            ids.check_label(run_id, "The run id"), skip_context=skip_context
+        )
     except NotFound as error:
         if owner := run_id.rpartition("~")[0]:
             raise NotFound(f"{error} If that is a request's id, its run is {owner!r}.") from None
@@ -66,7 +68,7 @@ async def find_request(backend: Backend, view: RunView, request_id: str) -> Requ
 
 async def _read(backend: Backend, run_id: str, signal: Signal, *, skip_context: bool) -> Reader:
     try:
-        return await read_run(backend, run_id, skip_context=skip_context)
+        return await read_run(backend, run_id, skip_context=skip_context, to_wait=True)
     except NotFound as error:
         if isinstance(signal, Decision) and signal.decision and signal.request_id:
             refusal = Refusal(Code.UNKNOWN_REQUEST, f"There is no request {signal.request_id!r}. {error}")

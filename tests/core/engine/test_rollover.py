@@ -7,7 +7,7 @@ from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 
 from gatepost import Graph, NotFound, Policy, Refused, Result, Risk, action, add
 from gatepost.core.model.serialization import dump
-from gatepost.temporal.history import HistoryReader
+from gatepost.temporal.readers import Readers
 from tests.core.engine.parts import answer, ask, echo, executions, reaches, returns, roll_over, wire
 from tests.stages import eventually, listed
 
@@ -168,10 +168,10 @@ async def test_a_decision_counts_though_the_run_rolls_over_while_the_client_read
     run = await client.invoke("g")
     await roll_over(temporal, run.run_id)
 
-    def overtaken(client, run_id, execution_id, *more):
-        return HistoryReader(client, run_id, execution_id or run.execution_id, *more)
+    async def overtaken(readers, run_id, execution_id, *more, follow=Readers.follow):
+        return await follow(readers, run_id, execution_id or run.execution_id, *more)
 
-    monkeypatch.setattr("gatepost.temporal.backend.HistoryReader", overtaken)
+    monkeypatch.setattr(Readers, "follow", overtaken)
     assert [vote.by for vote in (await client.approve(run.requests[0].id, by="ana")).votes] == ["ana"]
 
 
