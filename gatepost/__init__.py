@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from gatepost.core.model.outcome import Ending, Outcome, Reply
     from gatepost.core.model.policy import Policy, Risk
     from gatepost.core.model.receipt import Receipt, Refused
+    from gatepost.core.model.received import Received
     from gatepost.core.model.request import Comment, Reassignment, Request, RequestStatus, Vote
     from gatepost.core.model.run import Checkpoint, Run, RunStatus, RunSummary
     from gatepost.temporal.client import Client
@@ -63,6 +64,7 @@ __all__ = [
     "Queued",
     "Reassignment",
     "Receipt",
+    "Received",
     "Refused",
     "Reply",
     "Request",
@@ -101,6 +103,7 @@ _HOMES = {
     "core.model.message": "Message",
     "core.model.outcome": "Ending Outcome Reply",
     "core.model.policy": "Policy Risk",
+    "core.model.received": "Received",
     "core.model.request": "Comment Reassignment Request RequestStatus Vote",
     "core.graph.result": "Result",
     "core.model.run": "Checkpoint Run RunStatus RunSummary",

@@ -67,7 +67,7 @@ async def reading(history):
         return None
     run_view = await read(history, STORING, "default")
     return {
-        "run": short(run_view.run().model_dump(mode="json", exclude_defaults=True)),
+        "run": short(run_view.run().model_dump(mode="json", exclude_defaults=True, exclude={"waiting_for"})),
         "events": [each.model_dump(mode="json", exclude_defaults=True) for each in run_view.events],
     }
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from gatepost.core.client import history, lifecycle
 from gatepost.core.client.arguments import group_list, person, trimmed, within
@@ -146,9 +146,22 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         async with within(timeout, f"Run {run_id} did not pause or end"):
             return (await self._until(await self._follow(run_id), lambda view: view.at_rest)).run()
 
-    async def send(self, run_id: str, text: str, *, by: str | None = None, id: str | None = None) -> Run:
-        """Add a message to a conversation. It is kept until a node listens, and never settles a request."""
-        reader, _ = await send_signal(self._backend, run_id, MESSAGE, self._signed(by, {"text": text, "id": id}))
+    async def send(
+        self,
+        run_id: str,
+        text: str | None = None,
+        *,
+        topic: str | None = None,
+        data: object = None,
+        by: str | None = None,
+        id: str | None = None,
+    ) -> Run:
+        """Add a message to a conversation, or with a `topic` send an event.
+
+        It is kept until a node listens for it, and never settles a request.
+        """
+        fields = {"text": text, "topic": topic, "data": sendable(data, "data"), "id": id}
+        reader, _ = await send_signal(self._backend, run_id, MESSAGE, self._signed(by, fields))
         return reader.view.run()
 
     async def get(self, run_id: str) -> Run:
@@ -281,14 +294,16 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         by: str | None,
         prompt: str | None = None,
         reason: str | None = None,
+        not_before: datetime | None = None,
     ) -> Reader:
         if isinstance(action, Call):
             if params is not None:
                 raise Invalid(f"{action.action.name}.call(...) has its parameters already. Leave out params.")
-            params, action = action.params, action.action.name
+            params, not_before, action = action.params, action.earliest, action.action.name
         elif not isinstance(action, str):
             raise Invalid(f"Give an action's name or <action>.call(...), not {clip(repr(action), 80)}.")
         fields = {"action": action, "params": sendable(params, "params"), "prompt": prompt, "reason": reason}
+        fields["not_before"] = not_before
         return await lifecycle.start(self._backend, ids.CALL, run_id, self._signed(by, fields))
 
     async def _taken_up(self, reader: Reader, *, patient: bool) -> Reader:

@@ -16,6 +16,7 @@ from gatepost.core.engine.journal import Journal
 from gatepost.core.engine.position import Position
 from gatepost.core.engine.review import Review
 from gatepost.core.engine.signal_parser import read_signal
+from gatepost.core.engine.waiting_for import in_a_line, other_waits
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, NotFound
 from gatepost.core.model.events import Event, EventKind
@@ -97,6 +98,7 @@ class RunView:
         self._carried: list[Event] = []
         self._unjudged: deque[tuple[datetime, str, Sequence[bytes]]] = deque()
         self._shown: list[tuple[datetime, tuple[str, ...]]] = []
+        self._waits: tuple[str, ...] = ()
         self.values = Values()
         if snapshot := read_snapshot(run_id, args, self.values):
             self._restore(snapshot)
@@ -151,10 +153,18 @@ class RunView:
             state=clone(context.state),
             requests=list(self.open.values()),
             listening=self._listening(),
+            waiting_for=self.waiting_for(),
             next=self._next(),
             step=position.step,
             outcome=self.outcome(),
         )
+
+    def waiting_for(self) -> str | None:
+        if self.status.ended:
+            return None
+        stall = self.error if self.status is RunStatus.STALLED else None
+        listening = any(each.timeout is None for each in self._listens_for_messages())
+        return in_a_line([*self.open.values()], other_waits(len(self.open), stall, listening, self._waits))
 
     def outcome(self) -> Outcome | None:
         """That of a direct call which has ended. One that ended before a worker had read it has failed."""
@@ -237,6 +247,7 @@ class RunView:
         if any(event.request_id for event in page.events):
             self._shown.append((time, tuple(self.open)))
         self.status, self.error = page.status, page.error
+        self._waits = self._waits if page.waits is None else page.waits
         if page.status.ended and self.ended_at is None:
             self.ended_at = time
         if (change := self._status_change(time)).key != self.status_changes[-1].key:
@@ -278,7 +289,7 @@ class RunView:
         self.position, self.seq = Position(snapshot.position), snapshot.seq
         self.begun, self._args, self.cause = True, (), snapshot.cause
         self.previous = None if snapshot.cause == "fork" else snapshot.previous
-        self.status, self.error = snapshot.status, snapshot.error
+        self.status, self.error, self._waits = snapshot.status, snapshot.error, snapshot.waits
         if snapshot.ended:
             self.ended_at, self.code = snapshot.ended.at, snapshot.ended.code
         self.open = {review.request.id: review.request for review in snapshot.requests.reviews}
@@ -339,7 +350,11 @@ class RunView:
         )
 
     def _listening(self) -> bool:
-        return any(isinstance(branch.cursor.next, Listen) for branch in self._leaves())
+        return bool(self._listens_for_messages())
+
+    def _listens_for_messages(self) -> list[Listen]:
+        steps = (branch.cursor.next for branch in self._leaves())
+        return [step for step in steps if isinstance(step, Listen) and step.topic is None]
 
     def _leaves(self) -> list[Branch]:
         return list(self.position.root.leaves()) if self.begun and not self.status.ended else []

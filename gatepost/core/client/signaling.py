@@ -77,9 +77,9 @@ async def _read(backend: Backend, run_id: str, signal: Signal, *, skip_context: 
 
 
 def _too_new(view: RunView, as_released: Signal) -> Receipt | None:
-    """The refusal by a worker of the first release, to which a comment or a hand-over is a malformed signal."""
+    """The refusal by a worker of the first release, to which a later kind of signal is malformed."""
     receipt = view.receipt(as_released) if isinstance(as_released, MalformedSignal) else None
-    why = "An older worker took this, which knows no comments or hand-overs. Upgrade it, and send this under a new id."
+    why = "An older worker took this, and does not know its kind. Upgrade it, and send this under a new id."
     return receipt and receipt.model_copy(update={"message": why, "errors": {}})
 
 

@@ -12,6 +12,7 @@ from gatepost.core.model.outcome import Ending, Outcome
 from gatepost.core.model.policy import Risk, any_one_of, for_action, stage_numbers
 from gatepost.core.model.request import OUTCOME_FORM, Request, RequestStatus, deciders
 from gatepost.core.model.serialization import Json, canonical, digest
+from gatepost.core.model.times import in_words
 from gatepost.core.protocol.activities import (
     NODE_TIMEOUT,
     STOPPED,
@@ -59,7 +60,7 @@ class ActionJobs:
 
     def revalidated(self, job: Job, call: Proposal) -> None:
         """The deployed code has given the policy of a call that a retry or a fork took over."""
-        job.call = call.model_copy(update={"id": job.proposal.id})
+        job.judged_anew(call)
         if job.unknown:
             self._ask_outcome(job)
         else:
@@ -109,7 +110,7 @@ class ActionJobs:
             # Whoever could approve it, escalation and edits included, is asked if it must be asked again.
             job.call = job.call.model_copy(update={"policy": request.policy, "also_among": request.also_among})
             job.approvals = len(request.votes)
-            self._run.jobs.advance(job, Trigger.APPROVE)
+            self._clear(job, Trigger.APPROVE)
         elif request.status is RequestStatus.REJECTED:
             job.comment = request.votes[-1].comment
             self._settle(job, Trigger.REJECT)
@@ -132,7 +133,7 @@ class ActionJobs:
         elif result.how == "reset" and not call.idempotent:
             self.lost(job, result.reason or "")
         else:
-            job.call = result.call.model_copy(update={"id": call.id}) if result.call else call
+            job.judged_anew(result.call or call)
             self._withhold(job, result.reason or "")
 
     def confirmed(self, job: Job, request: Request, answer: Json) -> None:
@@ -172,7 +173,7 @@ class ActionJobs:
             self._ask_outcome(job)
         elif job.phase is Phase.IN_REVIEW:
             self.asking.begin(job, explain=False)
-        elif job.phase is Phase.APPROVED and job.approvals:
+        elif job.phase in (Phase.SCHEDULED, Phase.APPROVED) and job.approvals:
             self._run.jobs.withdraw(job)
             self._withhold(job, "The run was reset.")
 
@@ -181,7 +182,8 @@ class ActionJobs:
         jobs = self._run.jobs
         for job in [job for job in jobs.by_key.values() if job.in_doubt]:
             self._give_up(job, "the run ended before anyone said.")
-        for job in [job for job in jobs.ready if job.phase is Phase.APPROVED and not job.stall]:
+        cleared = (Phase.SCHEDULED, Phase.APPROVED)
+        for job in [job for job in (*jobs.ready, *jobs.waiting.values()) if job.phase in cleared and not job.stall]:
             self._withhold(job, "The run ended first.")
         for job in jobs.by_key.values():
             if job.call and job.phase is not Phase.RUNNING:
@@ -197,9 +199,17 @@ class ActionJobs:
             self._settle(job, Trigger.FORBID)
         elif call.policy is None and self._run.graph != ids.APPROVAL:
             job.grant = None
-            self._run.jobs.advance(job, Trigger.SKIP_REVIEW)
+            self._clear(job, Trigger.SKIP_REVIEW)
         else:
             self.asking.begin(job, explain=explain, first=first)
+
+    def _clear(self, job: Job, trigger: Trigger) -> None:
+        """Let the call run: at once, or when its time comes."""
+        run, time = self._run, job.proposal.not_before
+        if time and time > run.journal.now:
+            job.until, trigger = time, Trigger.SCHEDULE
+            run.call_event(EventKind.ACTION_SCHEDULED, job, until=time, text=f"Not before {in_words(time)}.")
+        run.jobs.advance(job, trigger)
 
     def _stalled(self, job: Job, reason: str | None) -> None:
         if self._run.stopping:

@@ -15,6 +15,8 @@ class Trigger(StrEnum):
     APPROVE = "approve"
     REJECT = "reject"
     EXPIRE = "expire"
+    SCHEDULE = "cleared for later"
+    FALL_DUE = "its time comes"
     START = "start"
     STALL = "stall"
     WITHHOLD = "withhold"
@@ -34,6 +36,7 @@ TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
     (_S.PROPOSED, _T.PREVIEW): _S.PREVIEWING,
     (_S.PROPOSED, _T.ASK): _S.IN_REVIEW,
     (_S.PROPOSED, _T.SKIP_REVIEW): _S.APPROVED,
+    (_S.PROPOSED, _T.SCHEDULE): _S.SCHEDULED,
     (_S.PROPOSED, _T.DOUBT): _S.UNKNOWN,  # a retry or a fork took it over
     (_S.PROPOSED, _T.FORBID): _S.REJECTED,
     (_S.PROPOSED, _T.FAIL): _S.FAILED,
@@ -54,11 +57,15 @@ TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
     (_S.IN_REVIEW, _T.PREVIEW): _S.PREVIEWING,  # again, after a reset
     (_S.IN_REVIEW, _T.ASK): _S.IN_REVIEW,  # the same
     (_S.IN_REVIEW, _T.APPROVE): _S.APPROVED,
+    (_S.IN_REVIEW, _T.SCHEDULE): _S.SCHEDULED,
     (_S.IN_REVIEW, _T.REJECT): _S.REJECTED,
     (_S.IN_REVIEW, _T.EXPIRE): _S.EXPIRED,
     (_S.IN_REVIEW, _T.FAIL): _S.FAILED,  # its policy cannot be met
     (_S.IN_REVIEW, _T.REPORT): _S.DONE,
     (_S.IN_REVIEW, _T.CANCEL): _S.CANCELLED,
+    (_S.SCHEDULED, _T.FALL_DUE): _S.APPROVED,
+    (_S.SCHEDULED, _T.WITHHOLD): _S.PROPOSED,
+    (_S.SCHEDULED, _T.REPORT): _S.DONE,
     (_S.APPROVED, _T.START): _S.RUNNING,
     (_S.APPROVED, _T.WITHHOLD): _S.PROPOSED,
     (_S.APPROVED, _T.REPORT): _S.DONE,

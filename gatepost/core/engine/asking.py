@@ -86,7 +86,8 @@ class Asking:
 
     def _drawn(self, job: Job, use: GrantUse | None) -> None:
         id, job.request_id = job.request_id, None
-        in_time = use is not None and self._run.journal.now < use.until and self._may_use_grant(job)
+        now = self._run.journal.now
+        in_time = use is not None and max(now, job.proposal.not_before or now) < use.until and self._may_use_grant(job)
         if use and in_time and self._request(job, id=id).may_decide(use.by, use.groups):
             self._open(job, use, id=id, grant=use.grant)
         else:
@@ -117,5 +118,6 @@ class Asking:
             form=call.form,
             policy=call.policy or Policy(),
             also_among=call.also_among,
+            not_before=call.not_before,
             **more,
         )

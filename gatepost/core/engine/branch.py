@@ -153,7 +153,9 @@ class Branch:
         if self._repeated is None:
             cursor, context, size = self.cursor, self.context, self._step_sizes().packed
             size.add(cursor.next, 3 if isinstance(cursor.next, Ask | Propose) else 0)
-            for record in filter(None, [cursor.prior, cursor.reply, *cursor.settled.values(), *context.outcomes]):
+            for record in filter(
+                None, [cursor.prior, cursor.reply, cursor.received, *cursor.settled.values(), *context.outcomes]
+            ):
                 size.add(record)
             self._repeated = max(self._values_size() - size.total - len(dump([context.item, context.error])), 0)
         return self._repeated
@@ -162,7 +164,7 @@ class Branch:
         cursor, size = self.cursor, self._step_sizes().plain
         asked = 3 * size(cursor.next) if isinstance(cursor.next, Ask | Propose) else 0
         asked -= 2 * size(cursor.next.preview) if isinstance(cursor.next, Ask) and cursor.next.preview else 0
-        held = sum(size(each) for each in [cursor.reply, *cursor.settled.values()] if each)
+        held = sum(size(each) for each in [cursor.reply, cursor.received, *cursor.settled.values()] if each)
         return self.context.extra_size + asked + held
 
     def _step_sizes(self) -> StepSizes:

@@ -12,13 +12,22 @@ from gatepost.core.protocol.snapshot import Job, Phase
 
 FIRST_RETRY = timedelta(seconds=5)
 LONGEST_RETRY = timedelta(minutes=10)
-_NEED_A_WORKER = (Phase.STEP, Phase.PROPOSED, Phase.SEEKING_GRANT, Phase.EXPLAINING, Phase.PREVIEWING, Phase.APPROVED)
+_NEED_A_WORKER = (
+    Phase.STEP,
+    Phase.CHECKING_EVENT,
+    Phase.PROPOSED,
+    Phase.SEEKING_GRANT,
+    Phase.EXPLAINING,
+    Phase.PREVIEWING,
+    Phase.APPROVED,
+)
 
 
 class JobQueue:
     """A stalled job is tried again at growing intervals, and at once when a worker starts.
 
     `running` are the jobs that have an activity. `carried` are actions that an earlier execution started.
+    `waiting` are those that wait for a time or an event.
     """
 
     def __init__(self, journal: Journal, jobs: Iterable[Job]) -> None:
@@ -27,6 +36,7 @@ class JobQueue:
         self.ready: deque[Job] = deque()
         self.running: dict[ActivityTask, Job] = {}
         self.carried: dict[str, Job] = {}
+        self.waiting: dict[str, Job] = {}
         self._stalled: dict[str, Job] = {}
         for job in jobs:
             self.put(job)
@@ -38,6 +48,8 @@ class JobQueue:
             self.carried[job.key] = job
         if job.stall:
             self._stalled[job.key] = job
+        if job.until or job.topic:
+            self.waiting[job.key] = job
         if job.phase in _NEED_A_WORKER and job.retry_at is None:
             self.ready.append(job)
 
@@ -48,6 +60,11 @@ class JobQueue:
 
     def drop(self, job: Job) -> None:
         self.by_key.pop(job.key, None)
+        self.stop_waiting(job)
+
+    def stop_waiting(self, job: Job) -> None:
+        self.waiting.pop(job.key, None)
+        job.until = None
 
     def withdraw(self, job: Job) -> None:
         """Take a job back, wherever it is. If it has an activity, that one's result no longer counts."""
@@ -56,6 +73,7 @@ class JobQueue:
         self.ready = deque(each for each in self.ready if each is not job)
         self._stalled.pop(job.key, None)
         job.stall, job.stalls, job.retry_at, job.report_by = None, 0, None, None
+        self.stop_waiting(job)
 
     def keep_actions_only(self) -> list[ActivityTask]:
         """Forget all but the actions that workers have, and return the other tasks that they have."""
@@ -63,6 +81,7 @@ class JobQueue:
         self.running = {task: job for task, job in self.running.items() if job.phase is Phase.RUNNING}
         self.by_key = {job.key: job for job in self.with_workers}
         self.ready.clear()
+        self.waiting.clear()
         self._stalled.clear()
         return others
 

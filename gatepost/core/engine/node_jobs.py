@@ -52,6 +52,7 @@ class NodeJobs:
             node=next.node if isinstance(next, Route) else branch.node,
             route=next if isinstance(next, Route) else None,
             reply=reply if isinstance(next, Go) else None,
+            received=branch.cursor.received if isinstance(next, Go) else None,
             forks=branch.forks,
         )
         if isinstance(next, Route):

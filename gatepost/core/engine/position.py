@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import suppress
 
 from gatepost.core.engine.branch import Branch
+from gatepost.core.engine.unread_events import UnreadEvents
 from gatepost.core.model import limits
 from gatepost.core.model.changes import Changes, merge
 from gatepost.core.model.errors import Invalid
@@ -14,10 +15,13 @@ from gatepost.core.model.serialization import dump
 from gatepost.core.protocol.context_data import ContextData, StoredContext
 from gatepost.core.protocol.journal import (
     CallSettled,
+    EventBuffered,
+    EventTaken,
     InlineMove,
     MessageBuffered,
     NodeEnded,
     ReplyReceived,
+    SleepEnded,
 )
 from gatepost.core.protocol.position import Cursor, StoredPosition
 from gatepost.core.protocol.transitions import (
@@ -49,7 +53,8 @@ class Position:
         self.buffer = deque(stored.buffer)
         self.step = stored.step
         self.fault = stored.fault
-        self.size = sum(len(dump(message)) for message in self.buffer)
+        self.events = UnreadEvents(stored.events)
+        self.size = sum(len(dump(message)) for message in self.buffer) + self.events.size
         self.branches: dict[int, Branch] = {}
         self._counter = stored.counter
         self._woken: list[Branch] = []
@@ -68,6 +73,7 @@ class Position:
             offloaded=self.root.context.offloaded,
             root=self.root.stored(),
             buffer=tuple(self.buffer),
+            events=tuple(self.events),
             text=texts.index(self.text) if self.text in texts else self.text,
             step=self.step,
             counter=self._counter,
@@ -103,7 +109,15 @@ class Position:
             self.buffer.append(move.message)
             self.size += len(dump(move.message))
             return []
+        if isinstance(move, EventBuffered):
+            self.events.add(move.event)
+            self.size += len(dump(move.event))
+            return []
         branch = self.branches[move.branch]
+        if isinstance(move, EventTaken):
+            return self._take_event(branch, refused=move.refused)
+        if isinstance(move, SleepEnded):
+            return self._advance(branch, Route(do="route", node=branch.node, ending=Ending.DONE))
         if isinstance(move, CallSettled):
             return self._settle(branch, move)
         if isinstance(move, NodeEnded):
@@ -180,6 +194,20 @@ class Position:
             exact = keep or any(write.op == "set" for write in changes.state)
             branch.changed_bytes = len(dump(branch.cursor.changes)) if exact else branch.changed_bytes + grown
 
+    def _take_event(self, branch: Branch, *, refused: bool) -> list[Branch]:
+        cursor, listen = branch.cursor, branch.cursor.next
+        assert isinstance(listen, Listen)
+        assert listen.topic
+        assert cursor.target
+        event = self.events.take(listen.topic)
+        self.size -= len(dump(event))
+        if refused:
+            return []
+        cursor.steps, woken = 0, self._advance(branch, Go(do="go", to=cursor.target))
+        cursor.received = event.model_copy(update={"topic": listen.topic})
+        self._remeasure(branch)
+        return woken
+
     def _settle(self, branch: Branch, move: CallSettled) -> list[Branch]:
         cursor = branch.cursor
         cursor.settled[move.index] = move
@@ -218,7 +246,8 @@ class Position:
     def _set(self, branch: Branch, next: Next) -> None:
         cursor = branch.cursor
         if not isinstance(next, Route | Stop):
-            cursor.prior, cursor.prior_error, cursor.settled = None, None, {}
+            # Until now a retry could go back to the node, and would give it its event again.
+            cursor.prior, cursor.prior_error, cursor.settled, cursor.received = None, None, {}, None
         elif not isinstance(cursor.next, Route | Fork):
             cursor.prior = cursor.next
         cursor.next = next

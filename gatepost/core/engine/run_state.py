@@ -15,6 +15,7 @@ from gatepost.core.engine.position import Position
 from gatepost.core.engine.receipts import Receipts
 from gatepost.core.engine.review import Review
 from gatepost.core.model.events import EventFields, EventKind
+from gatepost.core.model.receipt import Code, Refusal
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import Json, dump
@@ -75,10 +76,6 @@ class RunState(ABC):
     @abstractmethod
     def follow(self, woken: list[Branch], what: str) -> None:
         """Start what these branches do next. `what` is named if it has made the context too large."""
-
-    @abstractmethod
-    def deliver_messages(self) -> None:
-        """Give the oldest buffered messages to the branches that listen."""
 
     @abstractmethod
     def due(self) -> tuple[datetime, str] | None:
@@ -155,6 +152,13 @@ class RunState(ABC):
         size = PackedSize()
         size.add(proposed)
         return size.add(proposed.model_copy(update={"params": params}))
+
+    def no_room(self, size: int) -> Refusal | None:
+        """The refusal of a signal that would add that many bytes to the context, if they do not fit."""
+        limit = self.position.rules.context_bytes
+        if self.size_with(size + 200) <= limit:
+            return None
+        return Refusal(Code.INVALID, f"This would take the run's context past {limit:,} bytes.")
 
     def fitting_edit(self, review: Review, checked: CheckResult) -> CheckResult:
         """The check of a decision, with an error if its edit has no room in the context, or its preview has none."""

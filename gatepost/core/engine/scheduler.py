@@ -13,6 +13,7 @@ from gatepost.core.engine.node_jobs import NodeJobs
 from gatepost.core.engine.review import Review
 from gatepost.core.engine.run_state import ExecutionInfo, RunState
 from gatepost.core.engine.signal_handler import SignalHandler
+from gatepost.core.engine.waits import Waits
 from gatepost.core.model import ids, limits
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import EventKind
@@ -35,7 +36,6 @@ from gatepost.core.protocol.activities import (
     Failure,
 )
 from gatepost.core.protocol.journal import (
-    MessageTaken,
     Page,
     ResultApplied,
 )
@@ -49,6 +49,7 @@ from gatepost.core.protocol.transitions import (
     Retry,
     Route,
     Rules,
+    Sleep,
     Stall,
     StepResult,
     Stop,
@@ -63,7 +64,9 @@ class Scheduler(RunState):
 
     def __init__(self, info: ExecutionInfo, snapshot: Snapshot | None = None) -> None:
         super().__init__(info, snapshot)
-        self.signals = SignalHandler(self)
+        self.waits = Waits(self)
+        self.signals = SignalHandler(self, self.waits)
+        self._waits_told = snapshot.waits if snapshot else ()
         self.abandoned: list[ActivityTask] = []
         self.decided: Request | None = None
         self.code: str | None = None
@@ -91,7 +94,10 @@ class Scheduler(RunState):
 
     def page(self) -> Page | None:
         """What readers have not been told yet."""
-        return self.journal.page(*self.status) if self.journal.behind(*self.status) else None
+        if not self.journal.behind(*self.status):
+            return None
+        page, told, self._waits_told = self.journal.page(*self.status), self._waits_told, self.waits.in_words()
+        return page if told == self._waits_told else page.model_copy(update={"waits": self._waits_told})
 
     def snapshot(self) -> Snapshot:
         """Take it only when workers have no task but actions, and every page has been taken."""
@@ -106,6 +112,7 @@ class Scheduler(RunState):
             position=self.position.stored(),
             jobs=tuple(map(self._reports.carry_over, self.jobs.by_key.values())),
             requests=self.requests.stored(),
+            waits=self._waits_told,
         )
 
     def superseded(self, latest: Snapshot, signalled: tuple[AttemptReport, ...]) -> Snapshot:
@@ -138,7 +145,10 @@ class Scheduler(RunState):
         if not self.jobs.ready or len(self.jobs.running) >= limits.TASKS_AT_ONCE:
             return None
         job, id = self.jobs.ready.popleft(), self.task_id()
-        task = self._actions.task(job, id) if job.call else self._nodes.task(job, id, locally=locally)
+        if job.phase is Phase.CHECKING_EVENT:
+            task = self.waits.task(job, id)
+        else:
+            task = self._actions.task(job, id) if job.call else self._nodes.task(job, id, locally=locally)
         if job.needs_probe and task.name != ROUTE:
             task = _as_probe(task)
         self.jobs.running[task] = job
@@ -152,6 +162,8 @@ class Scheduler(RunState):
             self._probed(job, result)
         elif job.phase is Phase.STEP and isinstance(result, StepResult | Failure):
             self._nodes.finished(job, task, result)
+        elif job.phase is Phase.CHECKING_EVENT:
+            self.waits.checked(job, result)
         elif job.phase in PREPARING:
             self._actions.asking.prepared(job, result)
         elif isinstance(result, ActionResult | Failure):
@@ -173,6 +185,8 @@ class Scheduler(RunState):
         ]
         if self.origin.deadline:
             found.append((self.origin.deadline, "Timeout of the run"))
+        if wait := self.waits.due():
+            found.append(wait)
         if retry_at := self.jobs.due():
             found.append((retry_at, "Retry the stalled step"))
         return min(found, default=None)
@@ -180,6 +194,7 @@ class Scheduler(RunState):
     def tick(self, now: datetime) -> None:
         deadline = self.origin.deadline
         self.requests.tick(min(now, deadline or now))
+        self.waits.tick(min(now, deadline or now))
         if deadline and deadline <= now:
             self.stop(RunStatus.EXPIRED, f"The run reached its timeout at {deadline:%Y-%m-%d %H:%M:%S} UTC.")
         self.jobs.retry_stalled(now)
@@ -234,14 +249,6 @@ class Scheduler(RunState):
             error = f"With {what}, the run's context is {size:,} bytes, and the limit is {limit:,}. {advice}"
             self.stop(RunStatus.FAILED, error, code="too_large")
         self._dispatch(woken)
-
-    def deliver_messages(self) -> None:
-        if not self.position.buffer:
-            return
-        for job in list(self.jobs.by_key.values()):
-            if job.phase is Phase.LISTEN and self.position.buffer and not self._end:
-                self.jobs.drop(job)
-                self.make(MessageTaken(move="heard", branch=job.branch))
 
     def request_settled(self, review: Review, decision: Decision | None, checked: CheckResult) -> None:
         job, request = self.jobs.by_key[review.job], review.request
@@ -328,9 +335,9 @@ class Scheduler(RunState):
         elif isinstance(next, Propose):
             self._actions.propose(branch, next, self._resumed.cause if self._resumed else None)
         elif isinstance(next, Listen):
-            self.jobs.put(Job(branch=id, phase=Phase.LISTEN))
-            self.journal.event(EventKind.RUN_LISTENING, node=branch.node)
-            self.deliver_messages()
+            self.waits.listen(branch, next)
+        elif isinstance(next, Sleep):
+            self.waits.sleep(branch, next)
         elif isinstance(next, Stop):
             self._end_with(next.ending, branch)
 

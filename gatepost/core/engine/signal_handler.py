@@ -6,13 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from gatepost.core.engine.message_handler import MessageHandler, PendingMessage
 from gatepost.core.engine.review import Review
 from gatepost.core.engine.run_state import RunState
 from gatepost.core.engine.signal_parser import read_signal
-from gatepost.core.model import limits
-from gatepost.core.model.errors import clip
-from gatepost.core.model.events import EventKind
-from gatepost.core.model.message import Message
+from gatepost.core.engine.waits import Waits
 from gatepost.core.model.receipt import Code, Refusal, is_receipt_of
 from gatepost.core.model.request import kind_of
 from gatepost.core.model.serialization import Json, dump
@@ -27,7 +25,6 @@ from gatepost.core.protocol.activities import (
     CheckResult,
     Failure,
 )
-from gatepost.core.protocol.journal import MessageBuffered
 from gatepost.core.protocol.transitions import Propose, Retry
 from gatepost.core.protocol.version import Unreadable, decode
 
@@ -53,16 +50,16 @@ class PendingCheck:
 
 
 class SignalHandler:
-    def __init__(self, run: RunState) -> None:
-        self._run = run
+    def __init__(self, run: RunState, waits: Waits) -> None:
+        self._run, self._messages = run, MessageHandler(run, waits)
         self._last_read: tuple[IncomingSignal, Signal] | None = None
 
     def needs_check(self, incoming: IncomingSignal) -> bool:
-        """Whether `receive` would return a check, and so write nothing yet."""
+        """Whether `receive` is sure to return a check, and so to write nothing yet."""
         run, signal = self._run, self._read(incoming)
         return isinstance(signal, Decision) and not run.receipts.get(signal.id) and bool(run.requests.target_of(signal))
 
-    def receive(self, incoming: IncomingSignal) -> PendingCheck | None:
+    def receive(self, incoming: IncomingSignal) -> PendingCheck | PendingMessage | None:
         """Deal with a signal, or return the check that it needs."""
         run = self._run
         if incoming.name == WAKE:
@@ -79,12 +76,18 @@ class SignalHandler:
         elif isinstance(signal, MalformedSignal):
             run.requests.refuse(signal, Refusal(Code.INVALID, signal.reason, signal.errors))
         elif isinstance(signal, MessageSignal):
-            self._buffer(signal)
+            return self._messages.receive(signal, incoming.index, incoming.seen)
         elif review := run.requests.find(signal):
             return self._pending_check(incoming, signal, review)
         return None
 
-    def judge(self, check: PendingCheck, result: ActivityResult | Failure) -> None:
+    def judge(self, check: PendingCheck | PendingMessage, result: ActivityResult | Failure) -> None:
+        if isinstance(check, PendingMessage):
+            self._messages.judge(check, result)
+        else:
+            self._judge_decision(check, result)
+
+    def _judge_decision(self, check: PendingCheck, result: ActivityResult | Failure) -> None:
         run, decision, review = self._run, check.decision, check.review
         if isinstance(result, Failure):
             refusal = Refusal(Code.INVALID, f"The decision could not be checked: {result.message} Send it anew.")
@@ -95,7 +98,7 @@ class SignalHandler:
         run.tick(received)
         if review.request.status.open:  # the clocks, a cancel or a reset may have settled it, and ended its job
             grows = kind_of(review.request).takes_answer and decision.decision is None
-            if grows and (full := self._no_room(2 * len(dump(decision)))):
+            if grows and (full := run.no_room(2 * len(dump(decision)))):
                 run.requests.refuse(decision, full, review.request.id)
                 return
             result = run.fitting_edit(review, result)
@@ -144,33 +147,6 @@ class SignalHandler:
         job = self._run.jobs.by_key[review.job]
         step = self._run.position.branches[job.branch].cursor.next
         return step.calls[job.index or 0].params if isinstance(step, Propose) else None
-
-    def _buffer(self, signal: MessageSignal) -> None:
-        run = self._run
-        message = Message(role="user", text=signal.text, by=signal.by)
-        if refusal := self._cannot_buffer(message):
-            run.requests.refuse(signal, refusal)
-            return
-        receipt = run.receipts.accept(signal)
-        run.journal.event(EventKind.MESSAGE_RECEIVED, signal, text=clip(signal.text, 200), receipt=receipt)
-        run.journal.judged(run.journal.seq)
-        run.make(MessageBuffered(move="buffered", message=message))
-        run.deliver_messages()
-
-    def _cannot_buffer(self, message: Message) -> Refusal | None:
-        if self._run.stopping:
-            return Refusal(Code.NOTHING_OPEN, "The run has ended, and takes no more messages.")
-        if len(self._run.position.buffer) >= limits.BUFFERED_MESSAGES:
-            unread = "unread" if self._run.upgrade(2) else "waiting to be heard"  # as older histories have it
-            text = f"{limits.BUFFERED_MESSAGES:,} messages are {unread}, which is the limit."
-            return Refusal(Code.INVALID, text)
-        return self._no_room(len(dump(message)))
-
-    def _no_room(self, size: int) -> Refusal | None:
-        position = self._run.position
-        if self._run.size_with(size + 200) <= position.rules.context_bytes:
-            return None
-        return Refusal(Code.INVALID, f"This would take the run's context past {position.rules.context_bytes:,} bytes.")
 
 
 def read_report(incoming: IncomingSignal) -> AttemptReport | None:

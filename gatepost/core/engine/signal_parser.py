@@ -15,7 +15,7 @@ from gatepost.core.model.signals import (
     MalformedSignal,
     MessageSignal,
     Signal,
-    model_of_resume,
+    latest_model,
 )
 
 _MODELS: dict[str, type[Decision | MessageSignal]] = {RESUME: Decision, MESSAGE: MessageSignal}
@@ -53,7 +53,7 @@ def read_signal(name: str, args: Sequence[bytes], upgrade: Callable[[int], bool]
     except Invalid as error:
         return MalformedSignal(reason=str(error))
     model = _MODELS[name]
-    if model is Decision and (later := model_of_resume(fields)) is not Decision and upgrade(2):
+    if (later := latest_model(name, fields)) is not model and upgrade(2):
         model = later
     try:
         # Other languages send null for a field that is not set.

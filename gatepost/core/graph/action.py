@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, Generic, NamedTuple, NoReturn, ParamSpec, Protocol, TypeVar
 
 from gatepost.core.graph.action_params import ActionParams
@@ -14,6 +14,7 @@ from gatepost.core.model import ids
 from gatepost.core.model.errors import GraphError, suggest
 from gatepost.core.model.policy import Policy, Risk
 from gatepost.core.model.serialization import Json
+from gatepost.core.model.times import point_in_time
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,6 +28,11 @@ class Call:
     action: Action[..., Any]
     params: dict[str, Json]
     id: str | None = None
+    earliest: datetime | None = None
+
+    def not_before(self, time: datetime | str) -> Call:
+        """The same call, reviewed now and run then. The time needs a zone, and one in the past means now."""
+        return replace(self, earliest=point_in_time(time))
 
     def with_id(self, id: str) -> Call:
         """The same call under an id of your own, such as a model's tool-call id. Its outcome has that id."""

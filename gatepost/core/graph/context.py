@@ -14,6 +14,7 @@ from gatepost.core.graph.state_model import typed
 from gatepost.core.model.errors import Invalid, brief
 from gatepost.core.model.message import Message, own_copy
 from gatepost.core.model.outcome import Outcome, Reply
+from gatepost.core.model.received import Received
 from gatepost.core.model.serialization import Json, clone
 from gatepost.core.protocol.context_data import ContextData
 
@@ -25,8 +26,8 @@ class Context(Generic[State]):
 
     `run_id` names the run. `key` is the same on every retry of this step and on no other, so it suits an
     idempotency key. `deps` is what the app's lifespan yielded. `reply` is the answer to the node's own
-    question, and None on every other entry. `error` is why the step before failed or expired. `actions` are
-    those that the node may propose.
+    question, and `received` the event that it listened for: each is None on every other entry. `error` is why the
+    step before failed or expired. `actions` are those that the node may propose.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class Context(Generic[State]):
         key: str,
         deps: Any,
         reply: Reply | None = None,
+        received: Received | None = None,
         actions: tuple[Action[..., Any], ...] = (),
         keep_messages: int | None = None,
     ) -> None:
@@ -48,6 +50,7 @@ class Context(Generic[State]):
         self.key = key
         self.deps = deps
         self.reply = reply
+        self.received = received
         self.error = context.error
         self.actions = actions
         self._sink = current_sink()

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Literal
 
 from gatepost.core.graph.action import Call
+from gatepost.core.model import times
 from gatepost.core.model.errors import Invalid
 from gatepost.core.model.message import Message
 from gatepost.core.model.policy import Policy
@@ -20,7 +22,7 @@ StateChanges = Mapping[str, object] | None
 class Returned:
     """The engine's side of a result, as the node gave it: nothing in it has been checked yet."""
 
-    kind: Literal["done", "rejected", "failed", "interrupted", "listen", "propose"]
+    kind: Literal["done", "rejected", "failed", "interrupted", "listen", "sleep", "propose"]
     text: str | None = None
     messages: Messages = ()
     state: StateChanges = None
@@ -29,6 +31,8 @@ class Returned:
     policy: Policy | None = None
     calls: tuple[Call, ...] = ()
     preview: object = None
+    topic: str | None = None
+    until: timedelta | datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -79,9 +83,33 @@ class Result:
         return cls(Returned("interrupted", reason, messages, state, expects, params, policy, preview=preview))
 
     @classmethod
-    def listen(cls, text: str | None = None, *, messages: Messages = (), state: StateChanges = None) -> Result:
-        """Say the text, wait for the next `client.send`, and run this node again."""
-        return cls(Returned("listen", text, messages, state))
+    def listen(
+        cls,
+        text: str | None = None,
+        *,
+        topic: str | None = None,
+        expects: object = None,
+        timeout: timedelta | datetime | str | None = None,
+        messages: Messages = (),
+        state: StateChanges = None,
+    ) -> Result:
+        """Say the text, wait for the next `client.send`, and run this node again. At `timeout`, follow `expired`.
+
+        With a `topic` it waits for an event, whose data must fit `expects`, and the node gets `ctx.received`.
+        """
+        if topic is None and expects is not None:
+            raise Invalid(
+                "expects= is for an event's data, so it needs topic=. To ask a person, use Result.interrupted."
+            )
+        until = None if timeout is None else times.duration_or_time(timeout)
+        return cls(Returned("listen", text, messages, state, expects, topic=topic, until=until))
+
+    @classmethod
+    def sleep(
+        cls, duration_or_time: timedelta | datetime | str, /, *, messages: Messages = (), state: StateChanges = None
+    ) -> Result:
+        """Follow the node's `done` edges when the time comes. A time needs a zone, and one in the past means now."""
+        return cls(Returned("sleep", None, messages, state, until=times.duration_or_time(duration_or_time)))
 
     @classmethod
     def propose(

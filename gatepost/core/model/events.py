@@ -5,13 +5,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Literal, Self, TypedDict
 
-from pydantic import Field
-
 from gatepost.core.model.grant import Grant
 from gatepost.core.model.outcome import Outcome
 from gatepost.core.model.receipt import Receipt
 from gatepost.core.model.request import Request
-from gatepost.core.model.serialization import Record, Since
+from gatepost.core.model.serialization import ONLY_IF_SET, Record, Since
 
 
 class EventKind(StrEnum):
@@ -30,7 +28,12 @@ class EventKind(StrEnum):
     RUN_RESET = "run.reset", "The workflow was reset in Temporal. What was open or approved is asked again."
     RUN_STALLED = "run.stalled", "The deployed code lacks something that the run needs, which `text` names."
     RUN_HEALED = "run.healed", "A stalled step went on."
-    RUN_LISTENING = "run.listening", "A node waits for the next message."
+    RUN_LISTENING = (
+        "run.listening",
+        "A node waits for the next message, or an event of the `topic`, at most `until` then.",
+    )
+    RUN_SLEEPING = "run.sleeping", "A branch sleeps `until` then."
+    RUN_WOKE = "run.woke", "A sleep is over, or if `code` is `expired`, a node's time to listen."
     RUN_STOPPING = "run.stopping", "The run will end as `code` says, once the actions that workers have are over."
     RUN_COMPLETED = "run.completed", "The run ended well."
     RUN_REJECTED = "run.rejected", "The run ended on a rejection."
@@ -39,7 +42,8 @@ class EventKind(StrEnum):
     RUN_CANCELLED = "run.cancelled", "The run was cancelled, or terminated in Temporal."
     NODE_FINISHED = "node.finished", "A node returned. `step` numbers its checkpoint, and `code` is the kind of result."
     NODE_FAILED = "node.failed", "A node raised or timed out on its last attempt."
-    MESSAGE_RECEIVED = "message.received", "A sent message was stored."
+    MESSAGE_RECEIVED = "message.received", "A sent message was stored, or an event of the `topic`."
+    MESSAGE_TAKEN = "message.taken", "A node was given the oldest unread event of the `topic`."
     REQUEST_OPENED = "request.opened", "A question or an approval was asked for."
     REQUEST_REVIEW_STARTED = "request.review_started", "A first vote took a request under review."
     REQUEST_CLAIMED = "request.claimed", "A reviewer claimed a request, or renewed the claim."
@@ -68,6 +72,7 @@ class EventKind(StrEnum):
     )
     EXPLAIN_FAILED = "explain.failed", "The app's `explain` failed, so the reason stands as the explanation."
     ACTION_DENIED = "action.denied", "A rule forbids the call, and `text` is its reason. Nobody was asked."
+    ACTION_SCHEDULED = "action.scheduled", "An action is cleared to run, and waits `until` its time."
     ACTION_STARTED = "action.started", "An action was handed to a worker, which spends its approval."
     ACTION_DONE = "action.done", "An action returned, or a person confirmed that it happened."
     ACTION_FAILED = "action.failed", "An action raised, or could not be reviewed or confirmed."
@@ -116,7 +121,9 @@ class Event(Record):
     outcome: Outcome | None = None
     receipt: Receipt | None = None
     received_at: datetime | None = None
-    grant: Annotated[Grant | None, Since(2), Field(exclude_if=lambda value: value is None)] = None
+    topic: Annotated[str | None, Since(2), ONLY_IF_SET] = None
+    until: Annotated[datetime | None, Since(2), ONLY_IF_SET] = None
+    grant: Annotated[Grant | None, Since(2), ONLY_IF_SET] = None
 
 
 class EventFields(TypedDict, total=False):
@@ -134,3 +141,5 @@ class EventFields(TypedDict, total=False):
     request: Request | None
     outcome: Outcome
     receipt: Receipt
+    topic: str | None
+    until: datetime | None

@@ -59,13 +59,20 @@ class Reply(Record):
     def data_as(self, model: type[T]) -> T:
         """The answer as the type that the question expected."""
         try:
-            answer = TypeAdapter(model).validate_json(dump(self.data), by_name=True)
-        except PydanticUserError:
-            raise Invalid(f"data_as() takes a pydantic model or a JSON type, not {model!r}.") from None
-        except ValidationError as error:
+            return read_as(model, self.data, "The reply")
+        except Unfit:
             if self.rejected and self.data is None:
                 raise Declined(self.text) from None
-            raise Unfit(f"The reply does not fit {model!r}: {describe(error)}") from None
-        if errors := guesses(self.data, answer):
-            raise Unfit(f"The reply does not fit {model!r}: {format_errors(errors)}")
-        return answer
+            raise
+
+
+def read_as(model: type[T], data: Json, what: str) -> T:
+    try:
+        value = TypeAdapter(model).validate_json(dump(data), by_name=True)
+    except PydanticUserError:
+        raise Invalid(f"data_as() takes a pydantic model or a JSON type, not {model!r}.") from None
+    except ValidationError as error:
+        raise Unfit(f"{what} does not fit {model!r}: {describe(error)}") from None
+    if errors := guesses(data, value):
+        raise Unfit(f"{what} does not fit {model!r}: {format_errors(errors)}")
+    return value

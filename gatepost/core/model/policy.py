@@ -12,7 +12,7 @@ from gatepost.core.model import identity, limits
 from gatepost.core.model.durations import Duration
 from gatepost.core.model.errors import Invalid, brief, field_errors, format_errors, suggest
 from gatepost.core.model.identity import Name
-from gatepost.core.model.serialization import Record, Since
+from gatepost.core.model.serialization import ONLY_IF_SET, Record, Since
 
 
 class Risk(StrEnum):
@@ -34,9 +34,6 @@ APPROVALS = {Risk.LOW: 0, Risk.MEDIUM: 1, Risk.HIGH: 2}
 
 Reviewers = Annotated[list[Name], Field(min_length=1, max_length=limits.GROUPS)]
 
-# The first release refuses a policy with a field that it does not know, even a null one.
-_ONLY_IF_SET = Field(exclude_if=lambda value: value is None)
-
 
 class Policy(Record):
     """The rules of one review. A field left unset comes from the app's policy.
@@ -57,9 +54,9 @@ class Policy(Record):
     escalate_to: Reviewers | None = None
     editable: StrictBool | list[str] | None = None
     self_approval: StrictBool | None = None
-    stages: Annotated[list[Policy] | None, Since(2), _ONLY_IF_SET] = None
-    reassign: Annotated[StrictBool | Reviewers | None, Since(2), _ONLY_IF_SET] = None
-    standing: Annotated[Duration | None, Since(2), _ONLY_IF_SET] = None
+    stages: Annotated[list[Policy] | None, Since(2), ONLY_IF_SET] = None
+    reassign: Annotated[StrictBool | Reviewers | None, Since(2), ONLY_IF_SET] = None
+    standing: Annotated[Duration | None, Since(2), ONLY_IF_SET] = None
 
     if not TYPE_CHECKING:
 

@@ -125,6 +125,7 @@ class Request(Record):
     With `policy.stages`, `stage` is the open one, and `escalated` and `deadline` are about that; `final_deadline`
     bounds them all. `also_among` is then for the first. `stage_opened_at` is None while it is `opened_at`.
     `preview_error` says why there is no `preview`, and `grant` names the standing approval that settled the request.
+    `not_before` is when the action is to run, and is approved with the rest.
     """
 
     id: str
@@ -159,6 +160,7 @@ class Request(Record):
     reassignments: Annotated[list[Reassignment], Since(2)] = []
     preview: Annotated[list[Block], Since(2)] = []
     preview_error: Annotated[str | None, Since(2)] = None
+    not_before: Annotated[datetime | None, Since(2)] = None
     grant: Annotated[str | None, Since(2)] = None
 
     @model_validator(mode="before")

@@ -36,7 +36,9 @@ class RunSummary(Record):
 
 
 class Run(RunSummary):
-    """`requests` are the open ones. `listening` says that a node waits for `client.send`.
+    """`requests` are the open ones. `listening` says that a node waits for a message from `client.send`.
+
+    `waiting_for` says in words all that the run waits for, and until when.
 
     `error` is why the run failed, expired, stalled or was cancelled. `next` names the nodes that it is at.
     While branches run, `messages` and `state` show what all of them have done so far. A direct call has its
@@ -50,6 +52,7 @@ class Run(RunSummary):
     state: dict[str, Json] = {}
     requests: list[Request] = []
     listening: bool = False
+    waiting_for: str | None = None
     next: list[str] = []
     step: int = 0
     outcome: Outcome | None = None

@@ -37,6 +37,8 @@ def stored_as(name: str, default: Any) -> Any:
     return Field(default, validation_alias=name, serialization_alias=name)
 
 
+ONLY_IF_SET = Field(exclude_if=lambda value: value is None)
+"""For a later field that even a full dump leaves out, so that what does not use it looks as it always did."""
 RENAMED = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 

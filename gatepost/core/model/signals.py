@@ -17,6 +17,7 @@ from gatepost.core.model import limits
 from gatepost.core.model.durations import Duration
 from gatepost.core.model.identity import Name, group_of
 from gatepost.core.model.message import Message
+from gatepost.core.model.received import Topic
 from gatepost.core.model.serialization import Json, Record, canonical, digest
 
 RESUME = "resume"
@@ -118,17 +119,27 @@ def _require_plain(signal: Decision) -> None:
         raise ValueError(f'the decision "{signal.decision}" takes no messages or data')
 
 
-def model_of_resume(fields: dict[str, Json]) -> type[Decision]:
-    """The model that reads a `resume` signal with these fields."""
-    word = _word(fields.get("decision"))
-    return CommentSignal if word == "comment" else ReassignSignal if word == "reassign" else Decision
-
-
 class MessageSignal(Sender):
     """The `message` signal. A string by itself stands for `text`."""
 
     id: SignalId | None = None
     text: StrictStr
+
+
+class EventSignal(MessageSignal):
+    """The `message` signal with a `topic`: an event, for a node that listens for that topic."""
+
+    text: StrictStr | None = None  # type: ignore[assignment]
+    topic: Topic
+    data: Json = None
+
+
+def latest_model(name: str, fields: dict[str, Json]) -> type[Decision | MessageSignal]:
+    """The model that reads the signal of that name with these fields."""
+    if name == MESSAGE:
+        return MessageSignal if fields.get("topic") is None and fields.get("data") is None else EventSignal
+    word = _word(fields.get("decision"))
+    return CommentSignal if word == "comment" else ReassignSignal if word == "reassign" else Decision
 
 
 class MalformedSignal(Sender):
@@ -143,6 +154,7 @@ _DIGEST_TAGS = {
     CommentSignal: b"Comment",
     ReassignSignal: b"Reassign",
     MessageSignal: b"Sent",
+    EventSignal: b"Event",
     MalformedSignal: b"Malformed",
 }
 """These are part of the digests in stored receipts, so they never change."""

@@ -11,6 +11,7 @@ from gatepost.core.model.message import Message
 from gatepost.core.model.policy import LenientRisk, Policy, Risk
 from gatepost.core.model.serialization import Json, Record, canonical, digest, dump, parse_payload
 from gatepost.core.model.signals import Sender
+from gatepost.core.model.times import Time
 
 _MESSAGES = TypeAdapter(list[Message])
 
@@ -65,6 +66,7 @@ class DirectCall(Sender):
     params: dict[str, Json] | None = None
     prompt: StrictStr | None = None
     reason: StrictStr | None = None
+    not_before: Time | None = None
 
 
 StartInput = Start | Allow | DirectCall

@@ -12,12 +12,13 @@ from pydantic import ConfigDict, Field, TypeAdapter
 from gatepost.core.model.events import Event
 from gatepost.core.model.outcome import Reply
 from gatepost.core.model.policy import Risk
+from gatepost.core.model.received import Received
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json, Record, Since
 from gatepost.core.model.signals import Decision, Sender
 from gatepost.core.protocol.context_data import ContextData, StoredContext
 from gatepost.core.protocol.offload import Part
-from gatepost.core.protocol.transitions import Join, JoinState, Preview, Proposal, Retry, Route, StepResult
+from gatepost.core.protocol.transitions import Join, JoinState, Listen, Preview, Proposal, Retry, Route, StepResult
 from gatepost.core.protocol.version import ActivityRecord, Versioned
 
 BEGIN = "gatepost.begin"
@@ -109,6 +110,7 @@ class StepInput(ContextInput):
     node: str
     route: Route | None = None
     reply: Reply | None = None
+    received: Annotated[Received | None, Since(2)] = None
     rejoin: tuple[Join, ...] = ()
     forks: tuple[str, ...] = ()
     joins: dict[str, JoinState] = {}
@@ -228,6 +230,18 @@ class CheckInput(ActivityRecord):
     proposed: Json = None
 
 
+class EventCheckInput(ActivityRecord):
+    """See if an event's data fits what a node listens for, if it has a `form`. `signal` is as in `CheckInput`."""
+
+    task: Annotated[Literal["event"], Since(2)]
+    run_id: str
+    graph: str
+    node: str = ""
+    listen: Listen | None = None
+    data: Json = None
+    signal: int | None = None
+
+
 class Arrival(Record):
     """When the server received a signal, and which requests anyone could see at that moment."""
 
@@ -282,6 +296,7 @@ ActivityInput = (
     | PreviewInput
     | DrawInput
     | CheckInput
+    | EventCheckInput
     | ResetInput
     | OffloadInput
 )
@@ -307,6 +322,7 @@ RESULTS: dict[str, type[ActivityResult]] = {
     "preview": PreviewResult,
     "draw": DrawResult,
     "check": CheckResult,
+    "event": CheckResult,
     "reset": ResetResult,
     "offload": OffloadResult,
 }

@@ -11,6 +11,7 @@ from pydantic import Field
 from gatepost.core.model.events import Event
 from gatepost.core.model.message import Message
 from gatepost.core.model.outcome import Ending, Outcome, Reply
+from gatepost.core.model.received import Received
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import Record, Since
@@ -47,7 +48,7 @@ class ReplyReceived(Record):
 
 
 class NodeEnded(Record):
-    """A node's question expired, or the node failed."""
+    """A node's question or its time to listen expired, or the node failed."""
 
     move: Literal["ended"]
     branch: int = 0
@@ -82,7 +83,27 @@ class MessageTaken(Record):
     branch: int = 0
 
 
-InlineMove = ReplyReceived | NodeEnded | CallSettled | MessageBuffered | MessageTaken
+class EventBuffered(Record):
+    move: Annotated[Literal["arrived"], Since(2)]
+    event: Received
+
+
+class EventTaken(Record):
+    """A listening branch took the oldest unread event of its topic, or `refused` it, and listens on."""
+
+    move: Annotated[Literal["taken"], Since(2)]
+    branch: int = 0
+    refused: bool = False
+
+
+class SleepEnded(Record):
+    move: Annotated[Literal["woke"], Since(2)]
+    branch: int = 0
+
+
+InlineMove = (
+    ReplyReceived | NodeEnded | CallSettled | MessageBuffered | MessageTaken | EventBuffered | EventTaken | SleepEnded
+)
 """The moves that hold all that they bring."""
 Move = Annotated[ResultApplied | InlineMove, Field(discriminator="move")]
 
@@ -90,7 +111,8 @@ Move = Annotated[ResultApplied | InlineMove, Field(discriminator="move")]
 class Page(Versioned):
     """`judged` has an entry for each signal dealt with, in order: the `seq` of its event, or 0 if it has none.
 
-    The events that `updates` name hold only what changed in their requests.
+    The events that `updates` name hold only what changed in their requests. `waits` are the run's waits for times and
+    events, in words, if those have changed.
     """
 
     VERSION_FIELD = "journal"
@@ -102,6 +124,7 @@ class Page(Versioned):
     moves: tuple[Move, ...] = ()
     judged: tuple[int, ...] = ()
     updates: Annotated[tuple[RequestUpdate, ...], Since(2)] = ()
+    waits: Annotated[tuple[str, ...] | None, Since(2)] = None
 
 
 class PageReader:

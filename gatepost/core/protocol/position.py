@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Annotated
 
 from pydantic import BaseModel
 
 from gatepost.core.model.changes import Changes
 from gatepost.core.model.message import Message
 from gatepost.core.model.outcome import Outcome, Reply
-from gatepost.core.model.serialization import RENAMED, Json, Record, stored_as
+from gatepost.core.model.received import Received
+from gatepost.core.model.serialization import RENAMED, Json, Record, Since, stored_as
 from gatepost.core.protocol.journal import CallSettled
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.transitions import (
@@ -65,6 +67,7 @@ class Cursor(BaseModel):
     steps: int = 0
     changes: Changes = Changes()
     reply: Reply | None = None
+    received: Annotated[Received | None, Since(2)] = None
     settled: dict[int, CallSettled] = {}
     item: Json = None
     offloaded_item: Part | None = stored_as("shelved_item", None)
@@ -78,7 +81,7 @@ class Cursor(BaseModel):
 
 
 class StoredPosition(Record):
-    """A `text` that is also one of the messages is given by that message's index."""
+    """A `text` that is also one of the messages is given by that message's index. `buffer` and `events` are unread."""
 
     model_config = RENAMED
 
@@ -88,6 +91,7 @@ class StoredPosition(Record):
     offloaded: tuple[Part, ...] = stored_as("shelved", ())
     root: Cursor
     buffer: tuple[Message, ...] = ()
+    events: Annotated[tuple[Received, ...], Since(2)] = ()
     text: str | int | None = None
     step: int = 0
     counter: int = 0

@@ -20,17 +20,20 @@ from gatepost.core.protocol.version import Versioned, decode
 
 
 class Phase(StrEnum):
-    """What a job is at. A node's job has one of the first three. `engine/action_lifecycle.py` orders a call's."""
+    """What a job is at. A node's job has one of the first five. `engine/action_lifecycle.py` orders a call's."""
 
     STEP = "step"
     ASK = "ask"
     LISTEN = "listen"
+    CHECKING_EVENT = "check"
+    SLEEP = "sleep"
 
     PROPOSED = "judge"
     SEEKING_GRANT = "draw"
     EXPLAINING = "explain"
     PREVIEWING = "preview"
     IN_REVIEW = "review"
+    SCHEDULED = "wait"
     APPROVED = "act"
     RUNNING = "running"
     UNKNOWN = "confirm"
@@ -47,7 +50,8 @@ class Job(BaseModel):
     `request_id`, `approvals`, `by`, `comment` and `grant` describe the approval that the call holds. After a retry or a
     fork, a step is `stale` until it has its `target` from the deployed code, and a call is `PROPOSED` until it has
     its policy; `unknown` says that the call may have happened already. A call that was `RUNNING` at a rollover has
-    no activity any more: it is lost unless its worker signals by `report_by`.
+    no activity any more: it is lost unless its worker signals by `report_by`. A job may wait `until` a time, for an
+    event of a `topic`, or both.
     """
 
     model_config = RENAMED
@@ -70,6 +74,8 @@ class Job(BaseModel):
     retry_at: datetime | None = None
     report_by: Annotated[datetime | None, Since(2)] = None
     grant: Annotated[str | None, Since(2)] = None
+    until: Annotated[datetime | None, Since(2)] = None
+    topic: Annotated[str | None, Since(2)] = None
 
     @property
     def key(self) -> str:
@@ -80,6 +86,10 @@ class Job(BaseModel):
         """The `call`, of a job that has one."""
         assert self.call
         return self.call
+
+    def judged_anew(self, call: Proposal) -> None:
+        """Take the call as the deployed code now judges it. Its id and its time stay the node's."""
+        self.call = call.model_copy(update={"id": self.proposal.id, "not_before": self.proposal.not_before})
 
     @property
     def in_doubt(self) -> bool:
@@ -108,7 +118,7 @@ class Ended(Record):
 class Snapshot(Versioned):
     """`previous` is the execution that this one follows, or for a fork, the run. `sender` asked for it.
 
-    `outbox` holds events that a flood of signals left no time to publish.
+    `outbox` holds events that a flood of signals left no time to publish. `waits` are as in a `Page`.
     """
 
     VERSION_FIELD = "snapshot"
@@ -127,6 +137,7 @@ class Snapshot(Versioned):
     jobs: tuple[Job, ...] = ()
     requests: StoredRequests = stored_as("files", StoredRequests())
     outbox: Annotated[tuple[Event, ...], Since(2)] = ()
+    waits: Annotated[tuple[str, ...], Since(2)] = ()
     ended: Annotated[Ended | None, Since(2)] = None
 
     def origin_at(self, start: datetime) -> Origin:

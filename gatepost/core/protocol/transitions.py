@@ -3,7 +3,7 @@
 All of it is in the history, so it is a stored format.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -87,6 +87,7 @@ class Proposal(Record):
     denied: Annotated[str | None, Since(2)] = None
     version: Annotated[str | None, Since(2)] = None
     has_preview: Annotated[bool, Since(2)] = False
+    not_before: Annotated[datetime | None, Since(2)] = None
 
 
 class Go(Record):
@@ -184,9 +185,30 @@ class Propose(Record):
     explain: bool = False
 
 
+class When(Record):
+    """A time, or else a delay from when the workflow records it."""
+
+    at: datetime | None = None
+    delay: timedelta = timedelta(0)
+
+    def due(self, now: datetime) -> datetime:
+        return max(self.at or now + self.delay, now)
+
+
 class Listen(Record):
+    """With no `topic`, it is for a message. `form` and `model` are an event's, as they are an answer's in `Ask`."""
+
     do: Literal["listen"]
     to: Target | None = None
+    topic: Annotated[str | None, Since(2)] = None
+    form: Annotated[dict[str, Json] | None, Since(2)] = None
+    model: Annotated[str | None, Since(2)] = None
+    timeout: Annotated[When | None, Since(2)] = None
+
+
+class Sleep(Record):
+    do: Annotated[Literal["sleep"], Since(2)]
+    until: When
 
 
 class Stall(Record):
@@ -197,7 +219,8 @@ class Stall(Record):
 
 
 Next = Annotated[
-    Go | Fork | Join | End | Stop | Route | Ask | Propose | Listen | Stall | MigratedJoins, Field(discriminator="do")
+    Go | Fork | Join | End | Stop | Route | Ask | Propose | Listen | Sleep | Stall | MigratedJoins,
+    Field(discriminator="do"),
 ]
 
 

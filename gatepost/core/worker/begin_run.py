@@ -69,7 +69,11 @@ async def _direct_call(served: ServedApp, run_id: str, call: DirectCall) -> Step
     check_size(len(reason.encode()), limits.REQUEST_BYTES // 8, "The reason")
     propose = Propose(
         do="propose",
-        calls=(await call_validation.propose(action, params, served.app.policy, run_id, by=call.by),),
+        calls=(
+            await call_validation.propose(
+                action, params, served.app.policy, run_id, by=call.by, not_before=call.not_before
+            ),
+        ),
         prompt=clip(call.prompt or reason, PROMPT_LENGTH),
         reason=reason,
         explain=served.app.explain is not None,

@@ -1,5 +1,7 @@
 """Judges calls by the deployed code: their policy, an edit to them, and whether an approval still holds."""
 
+from datetime import datetime
+
 from pydantic import ValidationError
 
 from gatepost.core.graph.action import ActionDefinition, Ruling
@@ -15,7 +17,13 @@ from gatepost.core.worker.policy_warnings import warn_for_action, warn_for_compu
 
 
 async def propose(
-    action: ActionDefinition, params: Json, app_policy: Policy | None, id: str | None = None, *, by: str | None = None
+    action: ActionDefinition,
+    params: Json,
+    app_policy: Policy | None,
+    id: str | None = None,
+    *,
+    by: str | None = None,
+    not_before: datetime | None = None,
 ) -> Proposal:
     """A call whose policy cannot be computed carries the error, and is never run. `by` started its run."""
     ruling, policy, error = Ruling(action.risk, idempotent=action.idempotent), None, None
@@ -44,6 +52,7 @@ async def propose(
         error=error,
         denied=ruling.denied,
         version=action.rules.version if action.rules else None,
+        not_before=not_before,
         has_preview=policy is not None and action.preview_fn is not None,
     )
 

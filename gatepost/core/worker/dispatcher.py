@@ -21,6 +21,7 @@ from gatepost.core.protocol.activities import (
     CheckInput,
     DrawInput,
     EventBatch,
+    EventCheckInput,
     ExplainInput,
     OffloadInput,
     OffloadResult,
@@ -41,6 +42,7 @@ from gatepost.core.worker.previews import run_preview
 from gatepost.core.worker.run_action import run_action
 from gatepost.core.worker.run_node import run_node
 from gatepost.core.worker.served_app import ServedApp
+from gatepost.core.worker.waiting import check_event
 
 
 class UnknownActivity(GatepostError):
@@ -94,6 +96,9 @@ async def _run(served: ServedApp, task: ActivityInput, host: Host) -> ActivityRe
         case CheckInput():
             with _reading_history():
                 return await check_decision(served, task, host)
+        case EventCheckInput():
+            with _reading_history():
+                return await check_event(served, task, host)
         case ResetInput():
             with _reading_history():
                 return await host.read_reset()

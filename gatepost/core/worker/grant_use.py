@@ -57,7 +57,7 @@ async def doubt(task: ActionInput, policy: Policy | None, host: Host) -> str | N
 
 
 def _would_settle(grant: Grant, request: Request) -> bool:
-    in_time = grant.made_at <= request.opened_at < grant.until
+    in_time = grant.made_at <= request.opened_at < grant.until and (request.not_before or grant.made_at) < grant.until
     return in_time and _allows(request.policy, grant) and request.may_decide(grant.by, grant.groups)
 
 

@@ -28,7 +28,6 @@ from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.transitions import (
     Ask,
     Go,
-    Listen,
     MigratedJoins,
     Next,
     Propose,
@@ -50,6 +49,7 @@ from gatepost.core.worker.previews import captured
 from gatepost.core.worker.replies import read_verdict
 from gatepost.core.worker.routing import Router
 from gatepost.core.worker.served_app import ServedApp
+from gatepost.core.worker.waiting import listen_of, sleep_of
 
 PROMPT_LENGTH = 2_000
 
@@ -189,7 +189,9 @@ class Step:
     async def _pause(self, node: Node, result: Returned, reason: str, after: ContextData, used: int) -> Next:
         """Of the context's limit, `used` bytes are taken. Only the workflow knows what other branches take."""
         if result.kind == "listen":
-            return Listen(do="listen", to=self._target)
+            return listen_of(result, node, self._target, self.task.run_id)
+        if result.kind == "sleep":
+            return sleep_of(result)
         if result.kind == "interrupted":
             return self._ask(node, result, reason, used)
         if not 0 < len(result.calls) <= limits.CALLS_PER_STEP:
@@ -199,7 +201,9 @@ class Step:
         check_size(len(reason.encode()), limits.REQUEST_BYTES // 8, "Its reason")
         by = await self.host.started_by() if any(each.action._definition.rules for each in result.calls) else None
         calls = [
-            await call_validation.propose(each.action._definition, each.params, self.app.policy, each.id, by=by)
+            await call_validation.propose(
+                each.action._definition, each.params, self.app.policy, each.id, by=by, not_before=each.earliest
+            )
             for each in result.calls
         ]
         check_size(used + len(dump(calls)), self.rules.context_bytes, "With what it proposes, the context")
@@ -264,6 +268,7 @@ class Step:
             key=task.key,
             deps=self.deps,
             reply=task.reply,
+            received=task.received,
             actions=actions,
             keep_messages=self.rules.keep_messages,
         )

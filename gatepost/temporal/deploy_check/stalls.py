@@ -12,7 +12,7 @@ from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, suggest
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json
-from gatepost.core.protocol.transitions import Fork, Join, Proposal, Propose, Route, Stop
+from gatepost.core.protocol.transitions import Fork, Join, Proposal, Propose, Route, Sleep, Stop
 from gatepost.core.worker import call_validation
 from gatepost.core.worker.join_migration import check_joined, migrate_join
 
@@ -82,7 +82,7 @@ def _needed(branch: Branch, joins: list[Join]) -> list[tuple[str, bool]]:
         return runs + ([(next.source, False)] if scope_of(next.source) and not joins else [])
     if isinstance(next, Route):
         return [(next.node, False)]
-    return [] if isinstance(next, Stop) else [(branch.node, not isinstance(next, Propose))]
+    return [] if isinstance(next, Stop) else [(branch.node, not isinstance(next, Propose | Sleep))]
 
 
 def _of_call(

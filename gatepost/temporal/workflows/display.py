@@ -6,11 +6,11 @@ from temporalio import workflow
 from temporalio.common import RawValue, SearchAttributeKey
 
 from gatepost.core.engine.scheduler import Scheduler
-from gatepost.core.model.errors import clip
-from gatepost.core.model.policy import approvals_needed
-from gatepost.core.model.request import Request, progress, stage_policy, title
+from gatepost.core.engine.waiting_for import DESCRIBED, in_a_line, other_waits, standing
+from gatepost.core.model.request import Request, stage_policy
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import dump
+from gatepost.core.model.times import in_words
 from gatepost.core.protocol.snapshot import Phase
 from gatepost.temporal.workflows.attributes import (
     INBOX,
@@ -27,7 +27,6 @@ from gatepost.temporal.workflows.payloads import raw
 
 SUMMARY_BYTES = 190
 DETAIL_BYTES = 600
-DESCRIBED = 3
 
 
 def literal(text: str) -> str:
@@ -46,11 +45,6 @@ def _code(text: str) -> str:
     return f"`{_line(text, DETAIL_BYTES).replace('`', chr(39))}`"
 
 
-def _standing(request: Request) -> str:
-    """What is waited for, and how far a review of several has come."""
-    return clip(title(request), 200) + (f" ({progress(request)})" if approvals_needed(request.policy) > 1 else "")
-
-
 def _details(request: Request) -> str:
     """A Markdown list, with every value in a code span."""
     facts = {
@@ -60,7 +54,8 @@ def _details(request: Request) -> str:
         "Reviewers": ", ".join(stage_policy(request).reviewers or []),
         "Approved by": ", ".join(vote.by or "somebody" for vote in request.votes),
         "Claimed by": request.claimed_by,
-        "Expires": request.deadline and f"{request.deadline:%Y-%m-%d %H:%M:%S} UTC",
+        "Runs not before": request.not_before and in_words(request.not_before),
+        "Expires": request.deadline and in_words(request.deadline),
     }
     return "\n".join(f"- {label}: {_code(value)}" for label, value in facts.items() if value)
 
@@ -134,17 +129,18 @@ class Display:
         return [*self._run.requests.listed], self._waiting_for()
 
     def _waiting_for(self) -> str | None:
-        return "; ".join([*map(_standing, self._run.requests.listed[:DESCRIBED]), *self._other_waits()]) or None
+        return in_a_line(self._run.requests.listed, self._other_waits())
 
     def _other_waits(self) -> list[str]:
         run = self._run
-        waits = [f"{more} more"] if (more := len(run.requests.reviews) - DESCRIBED) > 0 else []
-        waits += [f"a deploy: {clip(reason, 300)}"] if (reason := run.jobs.stall_reason) else []
-        waits += ["the next message"] if any(job.phase is Phase.LISTEN for job in run.jobs.by_key.values()) else []
+        listening = any(
+            job.phase is Phase.LISTEN and key not in run.jobs.waiting for key, job in run.jobs.by_key.items()
+        )
+        waits = other_waits(len(run.requests.reviews), run.jobs.stall_reason, listening, run.waits.in_words())
         waits += ["its actions to report, and then it ends"] if run.stopping and run.jobs.running else []
         return waits
 
     def _describe(self) -> None:
-        parts = [f"{_code(_standing(each))}\n\n{_details(each)}" for each in self._run.requests.listed[:DESCRIBED]]
+        parts = [f"{_code(standing(each))}\n\n{_details(each)}" for each in self._run.requests.listed[:DESCRIBED]]
         parts += map(_code, self._other_waits())
         workflow.set_current_details("\n\n".join(f"Waiting for {part}" for part in parts))
