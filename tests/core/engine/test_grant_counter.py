@@ -22,7 +22,7 @@ GROUPS = {"ana": ["finance"], "ben": ["finance"], "cfo": [], "eve": ["sales"]}
 CONDITIONS = {
     None: lambda amount, by: True,
     "params.amount <= 0.2": lambda amount, by: amount is not None and amount <= Fraction("0.2"),
-    "by == 'sam'": lambda amount, by: by == "sam",
+    "by == 'sam' || params.order > 1": lambda amount, by: by == "sam",  # an error for anyone else
 }
 POLICIES = {
     "plain": None,
