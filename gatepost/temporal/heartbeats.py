@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import timedelta
+from itertools import count
 from math import inf
 from time import monotonic
 
@@ -16,6 +17,9 @@ from gatepost.core.model.log import log
 from gatepost.core.protocol.stream import Window
 from gatepost.temporal.workflows.payloads import wrap
 
+PLAIN_EVERY = 3
+"""The SDK keeps the heartbeat timeout too, and cancels an activity that has sent none through it."""
+
 
 class Heartbeats:
     """Make it inside the activity. It beats at least once in a `period`."""
@@ -27,10 +31,10 @@ class Heartbeats:
         self._warned = False
 
     async def keep_beating(self) -> None:
-        """A plain heartbeat would erase the window, so there is none while the window does its job."""
-        while True:
+        """A plain heartbeat erases the window until it is next published, so there are few while that goes well."""
+        for beat in count(1):
             await asyncio.sleep(self._period.total_seconds())
-            if monotonic() - self._accepted_at > self._period.total_seconds():
+            if beat % PLAIN_EVERY == 0 or monotonic() - self._accepted_at > self._period.total_seconds():
                 activity.heartbeat()
 
     async def publish(self, window: Window | None) -> bool:

@@ -11,6 +11,7 @@ from temporalio.converter import DataConverter, PayloadCodec, WithSerializationC
 
 from gatepost import Graph, SyncClient
 from gatepost.temporal.heartbeats import Heartbeats
+from gatepost.temporal.workflows.run import HEARTBEAT_TIMEOUT
 from tests.stages import listed
 
 SECRET = "swordfish"
@@ -60,7 +61,7 @@ async def test_a_failed_attempts_chunks_are_not_stored_even_if_the_next_one_time
     assert SECRET.encode() not in await stored_history(client, run.run_id)
 
 
-async def test_a_node_that_has_streamed_stays_readable_and_still_hears_of_a_cancel(temporal):
+async def test_a_node_that_has_streamed_outlives_the_heartbeat_timeout_stays_readable_and_hears_of_a_cancel(temporal):
     stopped = asyncio.Event()
 
     async def write(ctx):
@@ -72,7 +73,8 @@ async def test_a_node_that_has_streamed_stays_readable_and_still_hears_of_a_canc
 
     client = await temporal.serve(Graph("g").add_node("write", write))
     run = await client.start("g")
-    await asyncio.sleep(2.5)  # past the first plain heartbeat
+    await asyncio.sleep(HEARTBEAT_TIMEOUT.total_seconds() + 7)  # the SDK's own timer allows 5 seconds more
+    assert not stopped.is_set()
     blocking = SyncClient(client.temporal, task_queue=client.task_queue)
     assert (await asyncio.to_thread(next, blocking.stream(run.run_id))).text == SECRET
     await client.cancel(run.run_id)

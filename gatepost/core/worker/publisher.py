@@ -103,7 +103,7 @@ class Publisher(Sink):
             if not self._buffer.unpublished:
                 next_turn = min(next_turn, self._exposed_until)
             await asyncio.sleep(next_turn - monotonic())
-            # While it is new it is repeated at every turn: a heartbeat that the SDK held back may have erased it.
+            # While it is new it is repeated at every turn: a plain heartbeat may have erased it.
             if not self._buffer.unpublished and monotonic() >= self._exposed_until:
                 self._exposed.set()
                 with suppress(TimeoutError):
