@@ -59,7 +59,7 @@ class Publisher(Sink):
         try:
             with writing_to(self):
                 yield
-        except BaseException as error:
+        except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, Exception):
                 await self._flush_to_end()
             await self._withdraw()
