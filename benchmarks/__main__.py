@@ -23,6 +23,8 @@ evidence.add_argument("--rounds", type=int, default=3)
 report = commands.add_parser("report", help="the memory of a report of decisions, against one of a tenth of them")
 report.add_argument("--decisions", type=int, default=10_000)
 commands.add_parser("stored_bytes", help="how a history grows with votes and with large values")
+streaming = commands.add_parser("streaming", help="how soon a chunk arrives, and what streaming stores")
+streaming.add_argument("--short", type=int, default=30)
 commands.add_parser("sizing", help="what one run costs Temporal, and how quickly the command starts")
 
 
