@@ -14,12 +14,12 @@ import gatepost
 from gatepost import Client, GatepostError, Graph, Policy, SyncClient
 from gatepost.agent import tool_calls
 from gatepost.core.client import signaling
-from gatepost.core.engine import action_jobs, action_lifecycle, review
+from gatepost.core.engine import action_jobs, action_lifecycle, comments, review
 from gatepost.core.graph import timed_validator
 from gatepost.core.model import limits
 from gatepost.core.model.receipt import Code
 from gatepost.core.model.request import TRANSITIONS
-from gatepost.core.model.signals import Decision
+from gatepost.core.model.signals import ReassignSignal
 from gatepost.core.model.start_input import Allow
 from gatepost.core.protocol import activities, transitions
 from gatepost.core.protocol.requests import CARRIED_BYTES
@@ -171,7 +171,7 @@ def test_every_code_that_the_engine_gives_is_listed():
 
 def test_the_wire_page_has_every_key_of_a_decision_and_every_search_attribute():
     keys = {key for row in rows("wire.md", "The `resume` signal") for key in quoted(row[0])}
-    assert keys | {"via", "unverified"} == Decision.model_fields.keys()
+    assert keys | {"via", "unverified"} == ReassignSignal.model_fields.keys()
     listed = [row[0] for row in rows("wire.md", "Finding open requests")]
     assert listed == [f"`{key.name}`" for key in attributes.ATTRIBUTES]
 
@@ -185,6 +185,7 @@ def bound(model, field, keyword):
 LIMITS = {
     "A run's context": "CONTEXT_BYTES",
     "The same with a payload store": "STORED_CONTEXT_BYTES",
+    "The parameters of a call": "PARAMS_BYTES",
     "A question": "REQUEST_BYTES",
     "The reason": limits.REQUEST_BYTES // 8,
     "A signal": "SIGNAL_BYTES",
@@ -201,6 +202,7 @@ LIMITS = {
     "Stages of": "STAGES",
     "Comments on": "COMMENTS",
     "The text of all": "COMMENTS_BYTES",
+    "The same and hand-overs": comments.RUN_BYTES,
     "Hand-overs": "REASSIGNMENTS",
     "Requests approved at once": "BATCH",
     "A preview": "PREVIEW_BYTES",
