@@ -27,10 +27,8 @@ from gatepost.core.protocol.packing import is_packed
 from gatepost.core.protocol.values import Values
 from gatepost.temporal.history import HistoryParser
 from gatepost.temporal.payload_store.parts import PartStore
-from gatepost.temporal.workflows.delivery import DeliveryWorkflow
+from gatepost.temporal.service import WORKFLOWS
 from gatepost.temporal.workflows.payloads import unwrap
-from gatepost.temporal.workflows.push_configs import PushConfigsWorkflow
-from gatepost.temporal.workflows.run import RunWorkflow
 
 _NOT_JSON = re.compile(r"The \w+ signal is (not JSON:|not valid JSON:|nested more than)")
 
@@ -55,7 +53,7 @@ async def replay(history: WorkflowHistory, converter: DataConverter, namespace: 
     tap = _Tap()
     with ThreadPoolExecutor(1) as executor:
         await Replayer(
-            workflows=[RunWorkflow, DeliveryWorkflow, PushConfigsWorkflow],
+            workflows=WORKFLOWS,
             workflow_task_executor=executor,
             data_converter=converter,
             namespace=namespace,
