@@ -50,6 +50,7 @@ class StatusChange(NamedTuple):
     requests: tuple[Request, ...] = ()
     listening: bool = False
     text: str | None = None
+    waits: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[RunStatus, int, list[tuple[str, int, int]]]:
@@ -344,9 +345,9 @@ class RunView:
     def _status_change(self, time: datetime) -> StatusChange:
         if self.status is not RunStatus.WAITING:
             return StatusChange(time, self.seq, self.status)
-        requests = tuple(self.open.values())
+        requests, position = tuple(self.open.values()), self.position
         return StatusChange(
-            time, self.seq, self.status, self.position.step, requests, self._listening(), self.position.text
+            time, self.seq, self.status, position.step, requests, self._listening(), position.text, self._waits
         )
 
     def _listening(self) -> bool:

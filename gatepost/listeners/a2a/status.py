@@ -10,6 +10,7 @@ from gatepost.core.model.ids import request_path
 from gatepost.core.model.request import Request, for_starter, title
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import Json
+from gatepost.core.model.times import in_words
 from gatepost.listeners.a2a.parts import parts_of
 
 STATES = {
@@ -34,7 +35,8 @@ def state_of(change: StatusChange) -> TaskState:
         return STATES[change.status]
     if change.listening or any(map(for_starter, change.requests)):
         return TaskState.TASK_STATE_INPUT_REQUIRED
-    return TaskState.TASK_STATE_AUTH_REQUIRED
+    # With no request open it waits for a time or an event, and needs nothing of its caller or of a reviewer.
+    return TaskState.TASK_STATE_AUTH_REQUIRED if change.requests else TaskState.TASK_STATE_WORKING
 
 
 def explained(run_view: RunView, change: StatusChange, site: str) -> list[Part]:
@@ -58,10 +60,11 @@ def _awaited(change: StatusChange, site: str) -> list[Part]:
     if change.listening and not lines:
         lines.append(change.text or "Waiting for your next message.")
     lines += [
-        f"Waiting for a person's {title(each).removeprefix('an ')}{_stage(each)}\n{_link(each, site)}"
+        f"Waiting for a person's {title(each).removeprefix('an ')}{_stage(each)}{_time(each)}\n{_link(each, site)}"
         for each in change.requests
         if not for_starter(each)
     ]
+    lines += [f"Waiting for {'; '.join(change.waits)}."] if change.waits else []
     lines += [f"A reviewer wrote: {comment.text}" for each in change.requests for comment in unanswered(each)]
     listed = [_described(each, site) for each in change.requests]
     return parts_of("\n\n".join(lines), {"requests": listed} if listed else None)
@@ -71,8 +74,13 @@ def _stage(request: Request) -> str:
     return f" ({stage})" if (stage := open_stage(request)) else ""
 
 
+def _time(request: Request) -> str:
+    return f", to run not before {in_words(request.not_before)}" if request.not_before else ""
+
+
 def _described(request: Request, site: str) -> dict[str, Json]:
-    facts = request.model_dump(mode="json", include={"id", "reason", "action", "params", "deadline"}, exclude_none=True)
+    shown = {"id", "reason", "action", "params", "not_before", "deadline"}
+    facts = request.model_dump(mode="json", include=shown, exclude_none=True)
     form = {"form": request.form} if request.form and for_starter(request) else {}
     stages = {"stage": request.stage, "stages": len(request.policy.stages)} if request.policy.stages else {}
     comments = {"comments": [each.text for each in said]} if (said := unanswered(request)) else {}

@@ -10,7 +10,6 @@ from gatepost.core.client.delegate import Follower
 from gatepost.core.client.run_view import RunView, StatusChange
 from gatepost.core.client.streams import Subscription
 from gatepost.core.model.chunk import Chunk
-from gatepost.core.model.run import RunStatus
 from gatepost.listeners.a2a.status import state_of
 from gatepost.listeners.a2a.task import TaskView
 from gatepost.server.a2a.call import Call
@@ -23,7 +22,7 @@ Update = Task | TaskStatusUpdateEvent | TaskArtifactUpdateEvent
 
 
 async def paused(call: Call, follower: Follower) -> RunView:
-    """The run once it waits or has ended. A stalled run is still working."""
+    """The run once it needs someone or has ended. A stall, or a wait for a time or an event, is still work."""
     with suppress(TimeoutError):
         async with asyncio.timeout(BLOCKING_SECONDS):
             return await follower.until(_is_paused)
@@ -31,7 +30,7 @@ async def paused(call: Call, follower: Follower) -> RunView:
 
 
 def _is_paused(run_view: RunView) -> bool:
-    return run_view.status.ended or (run_view.status is RunStatus.WAITING and not run_view.busy)
+    return not run_view.busy and state_of(run_view.status_changes[-1]) != TaskState.TASK_STATE_WORKING
 
 
 async def updates(

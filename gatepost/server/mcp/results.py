@@ -15,6 +15,7 @@ from gatepost.core.model.outcome import Ending, Outcome
 from gatepost.core.model.request import OUTCOME_FORM
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import dump
+from gatepost.core.model.times import in_words
 from gatepost.mcp.results import ToolAction, tool_result
 from gatepost.server.site import run_path
 
@@ -58,9 +59,12 @@ def _state(view: RunView) -> str:
         return "The outcome of the call is unknown: it was started, and did not report back. A person has been asked."
     if view.open:
         stages = "".join(f" in {stage}" for stage in map(open_stage, view.open.values()) if stage)
-        return f"The call is waiting for a person's approval{stages}, and has not run."
+        times = "".join(f" to run at {in_words(each.not_before)}" for each in view.open.values() if each.not_before)
+        return f"The call is waiting for a person's approval{stages}{times}, and has not run."
     if view.status is RunStatus.STALLED:
         return f"The call is waiting for a deploy. {view.error}"
+    if view.status is RunStatus.WAITING:
+        return f"The call needs no more approval, and has not run. It is waiting for {view.waiting_for()}."
     return "The call is running." if view.begun else "The call is waiting for a worker, and has not run."
 
 
