@@ -9,6 +9,7 @@ from gatepost import Client, GatepostError, Request
 from gatepost.cli.command import error_json, exit_code
 from gatepost.cli.confirming import can_ask, confirm
 from gatepost.cli.output import print_json, say, visible
+from gatepost.cli.times import zoned
 from gatepost.core.client.batch import each_of
 from gatepost.core.model.request import progress
 from gatepost.core.model.serialization import digest
@@ -68,4 +69,5 @@ def _print(results: Results, as_json: bool) -> None:
 def _outcome(result: Request | GatepostError) -> str:
     if isinstance(result, GatepostError):
         return f"{result.code}: {result}"
-    return f"counted: {progress(result)}" if result.status.open else result.status
+    outcome = f"counted: {progress(result)}" if result.status.open else result.status
+    return f"{outcome}, not before {zoned(result.not_before)}" if result.not_before else outcome

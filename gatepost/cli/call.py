@@ -7,6 +7,7 @@ import typer
 from gatepost.cli.command import AsJson, Exit
 from gatepost.cli.options import By, Timeout, read_duration, read_json
 from gatepost.cli.output import print_json, say
+from gatepost.cli.times import with_local_times
 
 
 async def call(
@@ -16,6 +17,9 @@ async def call(
         str | None, typer.Option("--run-id", metavar="ID", help="The same id again is the same call.")
     ] = None,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the reviewers.")] = None,
+    not_before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Review it now and run it then, as in 2031-01-31T02:00+01:00.")
+    ] = None,
     by: By = None,
     wait: Annotated[bool, typer.Option(help="Wait for the reviewers, and for the outcome.")] = True,
     timeout: Timeout = None,
@@ -24,12 +28,18 @@ async def call(
     """Have an action reviewed and run, and print its outcome."""
     from gatepost import Client
     from gatepost.cli.views import print_run
+    from gatepost.core.client.delegate import DelegateClient
+    from gatepost.core.model.times import point_in_time
 
     given, limit = read_json(params, "PARAMS"), read_duration(timeout)
-    client = await Client.connect()
-    run = await client.propose(name, given, run_id=run_id, by=by, reason=reason, timeout=limit)
+    time = None if not_before is None else point_in_time(not_before)
+    client = DelegateClient(await Client.connect())
+    started = await client.start_call(name, given, run_id=run_id, by=by, reason=reason, not_before=time)
+    run = await client.call_paused(started, limit)
     if wait and not run.status.ended:
-        waits_for = ", ".join(request.id for request in run.requests) or run.error
+        waits_for = (
+            ", ".join(request.id for request in run.requests) or run.error or with_local_times(run.waiting_for or "")
+        )
         say(f"Run {run.run_id} waits for {waits_for}. It goes on if you stop this command.", err=True)
         run = await client.result(run.run_id, timeout=limit)
     if as_json:

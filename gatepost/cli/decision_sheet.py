@@ -8,7 +8,7 @@ from gatepost.audit.sheet import cell
 from gatepost.core.model.decisions import DecisionRecord
 
 _REQUEST = "id run_id graph status action params question answer started_by decided_by comment"
-COLUMNS = [*_REQUEST.split(), "opened_at", "decided_at", "grant", "outcome", "result", "error"]
+COLUMNS = [*_REQUEST.split(), "opened_at", "decided_at", "grant", "outcome", "result", "error", "not_before"]
 
 
 async def write_sheet(out: TextIO, rows: AsyncIterator[DecisionRecord]) -> None:

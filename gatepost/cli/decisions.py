@@ -10,6 +10,7 @@ import typer
 
 from gatepost.cli.command import AsJson, Exit
 from gatepost.cli.output import clock, print_table, say
+from gatepost.cli.times import time_prefix
 
 if TYPE_CHECKING:
     from gatepost import Client
@@ -88,7 +89,7 @@ def _line(row: "DecisionRecord") -> list[object]:
 
     value = row.params if row.action else row.answer
     shown = "" if value is None else json.dumps(value, ensure_ascii=False)
-    what = f"{clip(row.action or row.question or '', 200)} {clip(shown, 500)}"
+    what = f"{time_prefix(row.not_before)}{clip(row.action or row.question or '', 200)} {clip(shown, 500)}"
     by = ", ".join(row.decided_by) + (" (grant)" if row.grant else "")
     return [clock(row.decided_at), row.id, row.status, by, row.started_by, outcome_word(row), what]
 

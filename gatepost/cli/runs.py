@@ -78,6 +78,30 @@ async def resume(
     return _finish(run, as_json)
 
 
+async def send(
+    run_id: RunId,
+    text: Annotated[str | None, typer.Argument(metavar="[TEXT]", help="The message, or a note on the event.")] = None,
+    topic: Annotated[str | None, typer.Option("--topic", metavar="TOPIC", help="Send an event of this topic.")] = None,
+    data: Annotated[str | None, typer.Option(metavar="JSON", help="The event's data.")] = None,
+    by: By = None,
+    id: SignalId = None,
+    wait: Annotated[bool, typer.Option(help="Wait until the run pauses or ends.")] = True,
+    timeout: Timeout = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send a run a message or an event. It never answers a request."""
+    from gatepost import Client, Invalid
+
+    value, limit = read_json(data, "--data"), read_duration(timeout)
+    if topic is None and data is not None:
+        raise Invalid("--data belongs to an event, so it needs --topic. To answer a question, use `gatepost resume`.")
+    if topic is None and text is None:
+        raise Invalid("Give a message as TEXT, or an event's --topic.")
+    client = await Client.connect()
+    run = await client.send(run_id.strip(), text, topic=topic, data=value, by=by, id=id)
+    _finish(await client.wait(run.run_id, timeout=limit) if wait else run, as_json)
+
+
 async def runs(
     graph: Annotated[str | None, typer.Option(metavar="NAME", help="Only this graph's.")] = None,
     status: Annotated[str | None, typer.Option("--status", metavar="STATUS", help="Such as waiting.")] = None,

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from gatepost.cli.output import clock, print_table
+from gatepost.cli.times import with_local_times, zoned
 from gatepost.core.model.events import EventKind
 
 if TYPE_CHECKING:
@@ -29,7 +30,8 @@ def _detail(event: "Event") -> str:
     from gatepost.core.model.serialization import dump
 
     request, outcome = event.request, event.outcome
-    parts = [": ".join(filter(None, [event.code, event.text])), event.attempt and f"tried: {event.attempt}"]
+    text = with_local_times(event.text or "") if event.until or event.kind == EventKind.RUN_WOKE else event.text
+    parts = [": ".join(filter(None, [event.code, text])), event.attempt and f"tried: {event.attempt}"]
     if request is not None and event.kind == EventKind.REQUEST_OPENED:
         parts.append(request.reason)
     if request is not None and event.kind == EventKind.REQUEST_VOTED:
@@ -40,6 +42,10 @@ def _detail(event: "Event") -> str:
         parts.insert(0, f"from {request.reassignments[-1].instead_of} to {request.reassignments[-1].to}")
     if request is not None and request.params is not None and event.kind.endswith((".opened", "edited", "approved")):
         parts.append(clip(dump(request.params).decode(), 300))
+    if request is not None and request.not_before and event.kind.endswith((".opened", "approved")):
+        parts.insert(0, f"not before {zoned(request.not_before)}")
+    if event.kind == EventKind.GRANT_USED:
+        parts.insert(0, event.request_id)
     if outcome and outcome.result is not None:
         parts.append(clip(dump(outcome.result).decode(), 300))
     return "; ".join(filter(None, parts))

@@ -8,7 +8,9 @@ from datetime import datetime
 from gatepost.cli.chain import review_lines
 from gatepost.cli.output import clock, due, print_fields, print_table, say
 from gatepost.cli.preview import print_preview
+from gatepost.cli.times import scheduled, time_prefix, with_local_times
 from gatepost.core.client.queued import QueuedDecision, is_overdue
+from gatepost.core.client.waiting import waits_beside_requests
 from gatepost.core.model.request import Request, kind_of, needs_name, progress, takes_only_votes
 from gatepost.core.model.run import Run
 
@@ -17,10 +19,12 @@ RECENT_MESSAGES = 20
 
 def print_run(run: Run, *, whole: bool = False, queued: Mapping[str, Sequence[QueuedDecision]] | None = None) -> None:
     """`queued` has the unjudged decisions, by request id."""
-    print_fields([("run", run.run_id), ("graph", run.graph), ("status", run.status), ("error", run.error)])
+    error = with_local_times(run.error or "") if run.status == "expired" else run.error
+    print_fields([("run", run.run_id), ("graph", run.graph), ("status", run.status), ("error", error)])
+    print_fields([("waiting for", with_local_times(waits_beside_requests(run)))])
     if whole:
         _print_context(run)
-    elif run.status.ended or run.listening:
+    elif run.status.ended or run.listening or (run.waiting_for and not run.requests):
         print_fields([("text", run.text)])
     if outcome := run.outcome:
         print_fields([("action", outcome.action), ("params", _json(outcome.params)), ("outcome", outcome.status)])
@@ -50,12 +54,14 @@ def _print_context(run: Run) -> None:
 def print_request(request: Request, queued: Sequence[QueuedDecision] = ()) -> None:
     """Everything that a reviewer decides on, with nothing cut."""
     is_open, kind = request.status.open, kind_of(request)
+    has_later_deadline = request.final_deadline != request.deadline
     print_fields(
         [
             ("request", request.id),
             ("status", f"{request.status}, but its deadline has passed" if is_overdue(request) else request.status),
             ("action", request.action),
             ("params", _json(request.params)),
+            ("not before", request.not_before and scheduled(request.not_before, is_open=is_open)),
             ("revision", request.revision if kind.takes_edit else None),
             (kind.reason_label, request.reason),
             ("explanation", request.explanation if request.explanation != request.reason else None),
@@ -66,7 +72,7 @@ def print_request(request: Request, queued: Sequence[QueuedDecision] = ()) -> No
             *[("queued", _queued(each)) for each in queued],
             ("claimed by", request.claimed_by),
             ("expires", _deadline(request.deadline) if is_open else None),
-            ("all due", _deadline(request.final_deadline) if is_open else None),
+            ("all due", _deadline(request.final_deadline) if is_open and has_later_deadline else None),
         ]
     )
     print_preview(request)
@@ -96,7 +102,8 @@ def _queued(queued: QueuedDecision) -> str:
 
 
 def _asks(request: Request) -> str:
-    return kind_of(request).summary.format(action=request.action, params=_json(request.params), reason=request.reason)
+    asks = kind_of(request).summary.format(action=request.action, params=_json(request.params), reason=request.reason)
+    return time_prefix(request.not_before) + asks
 
 
 def _form(request: Request) -> str | None:

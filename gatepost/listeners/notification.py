@@ -9,6 +9,7 @@ from gatepost.core.model.events import Event, EventKind
 from gatepost.core.model.ids import request_path
 from gatepost.core.model.request import Request, deciders, justification, kind_of, progress, question_of, subject
 from gatepost.core.model.serialization import Json
+from gatepost.core.model.times import in_words
 
 HEADINGS: dict[str, str] = {
     EventKind.REQUEST_OPENED: "{Need} needed",
@@ -58,10 +59,16 @@ class Notification:
         """At most `length` characters. What cannot be long comes first, so that it is never cut."""
         request = self._request
         lines = [f"Open: {self._site}{self._path()}"] if self._site else []
+        lines += self._time()
         lines += _terms(request) if request.status.open else []
         lines += [f"{label}: {self._shown(value)}" for label, value in self._facts().items() if value is not None]
         text = "\n".join(lines)
         return text if len(text) <= length else text[: max(length - len(CUT), 0)] + CUT
+
+    def _time(self) -> list[str]:
+        if (time := self._request.not_before) is None:
+            return []
+        return [f"Not before: {in_words(time)}{', which has passed' if time <= self._event.time else ''}"]
 
     def _path(self) -> str:
         path = request_path(self._request.id)

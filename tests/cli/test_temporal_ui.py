@@ -7,6 +7,7 @@ from playwright.async_api import async_playwright, expect
 
 from gatepost import App, Client, Graph, Policy, Result, Risk, Worker, action
 from gatepost.temporal.devserver.server import DevServer, free_port
+from tests.server.waiting import IN_UTC, LATER
 
 CHROMIUM = shutil.which("chromium")
 MARKUP = "**bold** <b>tag</b> [link](#here) ~~gone~~ ana@example.com"
@@ -18,7 +19,7 @@ async def publish(text: str) -> None: ...
 
 
 async def draft(ctx):
-    return Result.propose(publish.call(text=MARKUP))
+    return Result.propose(publish.call(text=MARKUP).not_before(LATER))
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
@@ -40,6 +41,11 @@ async def test_it_shows_the_steps_and_what_is_waited_for_as_text(tmp_path):
             await page.get_by_text("User Metadata").click()
             details = page.frame_locator("iframe").locator("body")
             await expect(details).to_contain_text("Waiting for approval of publish (1 of 2)", timeout=PATIENCE)
-            for text in (MARKUP, "Approved by: _ana_", run.requests[0].id):
+            for text in (MARKUP, "Approved by: _ana_", run.requests[0].id, f"Runs not before: {IN_UTC}"):
                 await expect(details).to_contain_text(text)
             await expect(details.locator("a, b, strong, em, del")).to_have_count(0)
+
+            await client.approve(run.requests[0].id, by="ben")
+            await client.wait(run.run_id)
+            await page.reload(timeout=PATIENCE)
+            await expect(details).to_contain_text(f"Waiting for the time to run publish, at {IN_UTC}", timeout=PATIENCE)

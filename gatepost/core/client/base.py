@@ -104,11 +104,8 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         reason: str | None = None,
         timeout: timedelta | None = None,
     ) -> Run:
-        """As `call`, but return the run once it waits for a person or has ended. Go on with `result`."""
-        reader = await self._start_call(action, params, run_id, by, prompt, reason)
-        async with within(timeout, f"Call {reader.view.run_id} did not pause or end"):
-            reader = await self._taken_up(reader, patient=timeout is not None)
-            return (await self._until(reader, lambda view: not view.busy)).run()
+        """As `call`, but return the run once it waits, for a person or its time, or has ended. Go on with `result`."""
+        return await self._call_paused(await self._start_call(action, params, run_id, by, prompt, reason), timeout)
 
     async def result(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
         """Return the run once it has ended."""
@@ -305,6 +302,11 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         fields = {"action": action, "params": sendable(params, "params"), "prompt": prompt, "reason": reason}
         fields["not_before"] = not_before
         return await lifecycle.start(self._backend, ids.CALL, run_id, self._signed(by, fields))
+
+    async def _call_paused(self, reader: Reader, timeout: timedelta | None) -> Run:
+        async with within(timeout, f"Call {reader.view.run_id} did not pause or end"):
+            reader = await self._taken_up(reader, patient=timeout is not None)
+            return (await self._until(reader, lambda view: not view.busy)).run()
 
     async def _taken_up(self, reader: Reader, *, patient: bool) -> Reader:
         """Wait until a worker has read the start input, and raise what it found wrong with it."""

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from gatepost.core.client import history, lifecycle
 from gatepost.core.client.backend import Backend, Reader
@@ -87,9 +87,14 @@ class DelegateClient(BaseClient):
         by: str | None,
         prompt: str | None = None,
         reason: str | None = None,
+        not_before: datetime | None = None,
     ) -> Follower:
         """Start a direct call, or attach to it, and return at once."""
-        return Follower(self._backend, await self._start_call(action, params, run_id, by, prompt, reason))
+        return Follower(self._backend, await self._start_call(action, params, run_id, by, prompt, reason, not_before))
+
+    async def call_paused(self, follower: Follower, timeout: timedelta | None) -> Run:
+        """Go on from `start_call` to where `propose` returns."""
+        return await self._call_paused(follower._reader, timeout)
 
     async def start_cancel(self, run_id: str, *, by: str | None, reason: str | None) -> None:
         """As `cancel`, but return once the cancel is stored."""

@@ -110,6 +110,7 @@ def _row(event: Event, request: Request, outcome: Outcome | None) -> DecisionRec
         comment=request.votes[-1].comment if voted else None,
         opened_at=request.opened_at,
         decided_at=event.time,
+        not_before=request.not_before,
         grant=request.grant,
         outcome=outcome,
     )

@@ -13,7 +13,7 @@ class DecisionRecord(Record):
 
     An approval has an `action`, and `params` as they were decided on; a question has `question` and `answer`.
     `decided_by` are all who approved it, or the one who rejected or answered it. `outcome` is None unless the action
-    was approved and has come to an end.
+    was approved and has come to an end. `not_before` is the time that the call was set for.
     """
 
     id: str
@@ -29,6 +29,7 @@ class DecisionRecord(Record):
     comment: str | None = None
     opened_at: datetime
     decided_at: datetime
+    not_before: datetime | None = None
     grant: str | None = None
     outcome: Outcome | None = None
 

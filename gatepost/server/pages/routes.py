@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from fastapi import Request as Http
 from starlette.responses import RedirectResponse, Response
 
+from gatepost.core.client.waiting import waits_beside_requests
 from gatepost.core.model.errors import GatepostError, NotFound, Queued
 from gatepost.core.model.run import RunStatus
 from gatepost.server import guard  # noqa: F401  (it registers the `id` convertor)
@@ -108,6 +109,7 @@ async def run_page(http: Http, access: Person, run_id: str, before: Number = 0) 
         http,
         "run.html",
         run=run,
+        waits=waits_beside_requests(run),
         drawing=draw(run, events, site.app.graphs.get(run.graph) if site.app else None),
         lines=list(timeline.lines(shown[-EVENTS:])),
         earlier=shown[-EVENTS].seq if len(shown) > EVENTS else None,

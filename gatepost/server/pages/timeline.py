@@ -19,6 +19,8 @@ _WORDING: dict[str, tuple[str, str]] = {
     EventKind.RUN_STALLED: ("warn", "Run stalled"),
     EventKind.RUN_HEALED: ("info", "Run went on"),
     EventKind.RUN_LISTENING: ("plain", "{node} waits for a message"),
+    EventKind.RUN_SLEEPING: ("plain", "Sleeping after {node}"),
+    EventKind.RUN_WOKE: ("plain", "Woke after {node}"),
     EventKind.RUN_COMPLETED: ("good", "Run completed"),
     EventKind.RUN_REJECTED: ("bad", "Run ended on a rejection"),
     EventKind.RUN_EXPIRED: ("warn", "Run ended on a deadline"),
@@ -28,6 +30,7 @@ _WORDING: dict[str, tuple[str, str]] = {
     EventKind.RUN_STOPPING: ("warn", "Run to end as {code}{by}, once started actions have reported"),
     EventKind.NODE_FAILED: ("bad", "{node} failed"),
     EventKind.MESSAGE_RECEIVED: ("plain", "Message sent{by}"),
+    EventKind.MESSAGE_TAKEN: ("plain", "{node} took an event"),
     EventKind.REQUEST_OPENED: ("info", "Asked for {what}"),
     EventKind.REQUEST_CLAIMED: ("plain", "Claimed{by}"),
     EventKind.REQUEST_RELEASED: ("plain", "Claim released{by}"),
@@ -46,6 +49,7 @@ _WORDING: dict[str, tuple[str, str]] = {
     EventKind.SIGNAL_REFUSED: ("warn", "An attempt{by} did not count"),
     EventKind.EXPLAIN_FAILED: ("warn", "No explanation could be written"),
     EventKind.ACTION_DENIED: ("bad", "A rule forbids {action}"),
+    EventKind.ACTION_SCHEDULED: ("info", "{action} waits for its time"),
     EventKind.ACTION_STARTED: ("plain", "{action} started"),
     EventKind.ACTION_DONE: ("good", "{action} done"),
     EventKind.ACTION_FAILED: ("bad", "{action} failed"),
@@ -54,6 +58,11 @@ _WORDING: dict[str, tuple[str, str]] = {
     EventKind.ACTION_WITHHELD: ("warn", "{action} did not run"),
     EventKind.TRAIL_MISSING: ("warn", "Part of the trail is missing"),
 }
+_WITH_TOPIC: dict[str, tuple[str, str]] = {
+    EventKind.RUN_LISTENING: ("plain", "{node} waits for an event"),
+    EventKind.MESSAGE_RECEIVED: ("info", "Event sent{by}"),
+}
+_ENGINE_TEXT = (EventKind.SIGNAL_REFUSED, EventKind.RUN_STOPPING, EventKind.RUN_EXPIRED, EventKind.RUN_WOKE)
 _UNDER_GRANT: dict[str, tuple[str, str]] = {
     EventKind.REQUEST_OPENED: ("info", "Needed {what}"),
     EventKind.REQUEST_APPROVED: ("good", "Approved ahead{by}"),
@@ -69,7 +78,7 @@ class Line:
     @property
     def is_ours(self) -> bool:
         """Whether the engine wrote the event's text. Other people's is shown as they wrote it."""
-        return self.event.kind in (EventKind.SIGNAL_REFUSED, EventKind.RUN_STOPPING, EventKind.RUN_EXPIRED)
+        return self.event.kind in _ENGINE_TEXT or self.event.until is not None
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,10 @@ def _about(request: Request | None) -> dict[str, str | None]:
 def _wording(event: Event) -> tuple[str, str]:
     if event.request is not None and event.request.grant and event.kind in _UNDER_GRANT:
         return _UNDER_GRANT[event.kind]
+    if event.topic and event.kind in _WITH_TOPIC:
+        return _WITH_TOPIC[event.kind]
+    if event.kind == EventKind.RUN_WOKE and event.code == "expired":
+        return "warn", "{node} stopped waiting"
     if event.outcome and event.outcome.unknown:
         return "warn", "{action} was given up, and may have happened"
     if event.kind == EventKind.ACTION_WITHHELD and event.code == "stalled":
