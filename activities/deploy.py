@@ -1,5 +1,5 @@
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import Literal
 
 from pydantic import BaseModel
@@ -27,6 +27,8 @@ class Rollout(BaseModel):
     version: str = "1.0.0"
     frozen: list[Region] = []
     """The regions under a change freeze. The check of each asks a person."""
+    overnight: bool = False
+    """Whether it is approved now, and ships tomorrow at 02:00 UTC."""
     image: str = ""
     cleared: list[Region] = []
 
@@ -61,6 +63,8 @@ def check(region: Region) -> Callable[[Context[Rollout]], Awaitable[Result]]:
 
 async def promote(ctx: Context[Rollout]) -> Result:
     call = ship.call(image=ctx.state.image, regions=ctx.state.cleared)
+    if ctx.state.overnight:
+        call = call.not_before(datetime.combine(datetime.now(UTC) + timedelta(days=1), time(2), UTC))
     return Result.propose(call, reason="The build passed, and every region is clear.")
 
 

@@ -168,3 +168,30 @@ async def test_vouchers_are_proposed_together_and_take_standing_approvals(memory
     await client.grant("send_voucher", where="params.amount <= 15", lease=timedelta(hours=1), by="ana", groups=FINANCE)
     run = await client.wait((await client.invoke("vouchers", by="sam")).run_id)
     assert [request.params["amount"] for request in run.requests] == ["20"]
+
+
+async def test_late_goods_are_chased_every_three_days_until_they_come(memory):
+    client = await memory.serve(app)
+    run = await client.invoke("deliveries")
+    await client.advance(timedelta(days=7))
+    await client.send(run.run_id, topic="goods", data={"parcels": 2})
+    run = await client.result(run.run_id)
+    assert (run.text, run.state["chased"]) == ("PO-17 arrived in 2 parcel(s).", 2)
+
+
+async def test_goods_that_never_come_are_chased_three_times(memory):
+    client = await memory.serve(app)
+    run = await client.invoke("deliveries")
+    await client.advance(timedelta(days=13))
+    run = await client.get(run.run_id)
+    assert (run.status, run.state["chased"]) == ("expired", 3)
+
+
+async def test_an_overnight_deploy_is_approved_now_and_ships_at_two(memory):
+    client = await memory.serve(app)
+    [request] = (await client.invoke("deploy", state={"overnight": True})).requests
+    for name in ("ana", "ben"):
+        await client.approve(request.id, by=name)
+    assert "02:00:00 UTC" in (await client.wait(request.run_id)).waiting_for
+    await client.advance(request.not_before - request.opened_at)
+    assert "is live" in (await client.result(request.run_id)).text

@@ -72,7 +72,8 @@ async def test_dev_fills_the_inbox_and_serves_it(tmp_path):
         client = await Client.connect()
 
         async def full():
-            return len({request.run_id for request in await listed(client.inbox())}) == len(demo)
+            asking = {request.run_id for request in await listed(client.inbox())}
+            return len(asking) == len(demo) - 1 and (await client.get("demo-deliveries-1")).waiting_for
 
         await dev.shows("Sign in as ana with the group finance")
         await dev.shows('"serving"')
