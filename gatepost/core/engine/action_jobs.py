@@ -183,7 +183,7 @@ class ActionJobs:
         for job in [job for job in jobs.by_key.values() if job.in_doubt]:
             self._give_up(job, "the run ended before anyone said.")
         cleared = (Phase.SCHEDULED, Phase.APPROVED)
-        for job in [job for job in (*jobs.ready, *jobs.waiting.values()) if job.phase in cleared and not job.stall]:
+        for job in [job for job in (*jobs.ready, *jobs.waiting) if job.phase in cleared and not job.stall]:
             self._withhold(job, "The run ended first.")
         for job in jobs.by_key.values():
             if job.call and job.phase is not Phase.RUNNING:

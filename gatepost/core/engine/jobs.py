@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from gatepost.core.engine.action_lifecycle import Trigger, advance
 from gatepost.core.engine.journal import Journal
+from gatepost.core.engine.waiting_jobs import WaitingJobs
 from gatepost.core.model.events import EventKind
 from gatepost.core.protocol.activities import ActivityTask
 from gatepost.core.protocol.snapshot import Job, Phase
@@ -36,7 +37,7 @@ class JobQueue:
         self.ready: deque[Job] = deque()
         self.running: dict[ActivityTask, Job] = {}
         self.carried: dict[str, Job] = {}
-        self.waiting: dict[str, Job] = {}
+        self.waiting = WaitingJobs()
         self._stalled: dict[str, Job] = {}
         for job in jobs:
             self.put(job)
@@ -49,7 +50,7 @@ class JobQueue:
         if job.stall:
             self._stalled[job.key] = job
         if job.until or job.topic:
-            self.waiting[job.key] = job
+            self.waiting.add(job)
         if job.phase in _NEED_A_WORKER and job.retry_at is None:
             self.ready.append(job)
 
@@ -63,7 +64,7 @@ class JobQueue:
         self.stop_waiting(job)
 
     def stop_waiting(self, job: Job) -> None:
-        self.waiting.pop(job.key, None)
+        self.waiting.discard(job)
         job.until = None
 
     def withdraw(self, job: Job) -> None:
@@ -81,7 +82,7 @@ class JobQueue:
         self.running = {task: job for task, job in self.running.items() if job.phase is Phase.RUNNING}
         self.by_key = {job.key: job for job in self.with_workers}
         self.ready.clear()
-        self.waiting.clear()
+        self.waiting = WaitingJobs()
         self._stalled.clear()
         return others
 

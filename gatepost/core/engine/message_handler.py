@@ -46,12 +46,13 @@ class MessageHandler:
     def judge(self, pending: PendingMessage, result: ActivityResult | Failure) -> None:
         """One that could not be checked is kept, and is checked again when it is taken."""
         run, checked = self._run, result if isinstance(result, CheckResult) else CheckResult()
-        received = checked.arrival.time if checked.arrival else pending.seen
-        run.tick(received)
-        if checked.errors and pending.listener and run.jobs.waiting.get(pending.listener.key) is pending.listener:
+        if checked.arrival:
+            # Not up to `seen`: signals that beat their deadlines may be queued behind this one.
+            run.tick(checked.arrival.time)
+        if checked.errors and pending.listener and pending.listener.key in run.jobs.waiting:
             run.requests.refuse(pending.signal, Refusal(Code.INVALID, f"The event {unfit(checked)}", checked.errors))
         else:
-            self._buffer(pending.signal, received)
+            self._buffer(pending.signal, checked.arrival.time if checked.arrival else pending.seen)
 
     def _buffer(self, signal: MessageSignal, time: datetime) -> None:
         run, topic = self._run, None
@@ -78,6 +79,8 @@ class MessageHandler:
             return Refusal(Code.NOTHING_OPEN, "The run has ended, and takes no more messages.")
         if len(run.position.events if topic else run.position.buffer) < limits.BUFFERED_MESSAGES:
             return None
+        if topic and self._waits.next_listener(topic):
+            return None  # or events that nobody wants would keep out the one that the run waits for
         unread = "unread" if run.upgrade(2) else "waiting to be heard"  # as older histories have it
         what = "events" if topic else "messages"
         return Refusal(Code.INVALID, f"{limits.BUFFERED_MESSAGES:,} {what} are {unread}, which is the limit.")

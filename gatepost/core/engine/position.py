@@ -44,7 +44,8 @@ from gatepost.core.protocol.transitions import (
 class Position:
     """Each method that changes it returns the branches that have something new to do.
 
-    `fault` says why a fork or a join could not be made. `size` is about the size of its snapshot.
+    `fault` says why a fork or a join could not be made. `size` is about the size of its snapshot. `listening` has,
+    by branch, the steps that wait for a message.
     """
 
     def __init__(self, stored: StoredPosition | None = None) -> None:
@@ -56,6 +57,7 @@ class Position:
         self.events = UnreadEvents(stored.events)
         self.size = sum(len(dump(message)) for message in self.buffer) + self.events.size
         self.branches: dict[int, Branch] = {}
+        self.listening: dict[int, Listen] = {}
         self._counter = stored.counter
         self._woken: list[Branch] = []
         base = ContextData.of(
@@ -93,10 +95,10 @@ class Position:
         self._change(branch, step_result.changes)
         if step_result.said or step_result.text is not None:
             self.text = step_result.changes.messages[-1].text if step_result.said else step_result.text or None
+        cursor.reply = None  # also when routing: a node that raised must not pass its answer on to the next
         if isinstance(cursor.next, Go):
             self.step += 1
             cursor.steps += 1
-            cursor.reply = None
             # A node that asks, or is retried, runs again and must find what it found the first time.
             if isinstance(step_result.next, Stop):
                 _show_error(branch, step_result.error)
@@ -139,6 +141,7 @@ class Position:
             failing = isinstance(cursor.next, Stop) or (isinstance(cursor.next, Route) and cursor.next.ending != "done")
             if failing and cursor.prior:
                 cursor.next = cursor.prior
+                self._note_listening(cursor)
                 outcomes = () if isinstance(cursor.next, Propose) else branch.context.outcomes
                 branch.context = branch.context.showing(branch.context.item, outcomes, cursor.prior_error)
             cursor.reply = None
@@ -177,7 +180,14 @@ class Position:
         self.branches[branch.cursor.id] = branch
         if branch.parent:
             branch.parent.children[branch.cursor.id] = branch
+        self._note_listening(branch.cursor)
         self._remeasure(branch)
+
+    def _note_listening(self, cursor: Cursor) -> None:
+        if isinstance(cursor.next, Listen) and cursor.next.topic is None:
+            self.listening[cursor.id] = cursor.next
+        else:
+            self.listening.pop(cursor.id, None)
 
     def _remeasure(self, branch: Branch) -> None:
         size = branch.measure()
@@ -251,6 +261,7 @@ class Position:
         elif not isinstance(cursor.next, Route | Fork):
             cursor.prior = cursor.next
         cursor.next = next
+        self._note_listening(cursor)
         if isinstance(next, Go):
             self._counter += 1
             cursor.target, cursor.entry = next.to, self._counter

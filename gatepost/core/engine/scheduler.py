@@ -23,6 +23,7 @@ from gatepost.core.model.run import RunStatus
 from gatepost.core.model.signals import Decision, Sender
 from gatepost.core.protocol.activities import (
     BEGIN,
+    CHECK,
     PROBE,
     QUICK_TIMEOUT,
     ROUTE,
@@ -87,7 +88,7 @@ class Scheduler(RunState):
         """The status, and the error that goes with it."""
         if self._end and self._over:
             return self._end[:2]
-        if self._end or self.jobs.busy:
+        if self._end or self.jobs.busy or self.waits.ending_now():
             return RunStatus.RUNNING, None
         reason = self.jobs.stall_reason
         return RunStatus.STALLED if reason else RunStatus.WAITING, reason
@@ -149,7 +150,7 @@ class Scheduler(RunState):
             task = self.waits.task(job, id)
         else:
             task = self._actions.task(job, id) if job.call else self._nodes.task(job, id, locally=locally)
-        if job.needs_probe and task.name != ROUTE:
+        if job.needs_probe and task.name not in (ROUTE, CHECK):
             task = _as_probe(task)
         self.jobs.running[task] = job
         return task

@@ -1,18 +1,17 @@
 """Waits for times, messages and events. None of them holds a worker."""
 
 from datetime import datetime
-from heapq import nsmallest
+from itertools import islice
 
 from gatepost.core.engine.action_lifecycle import Trigger
 from gatepost.core.engine.branch import Branch
 from gatepost.core.engine.run_state import RunState
 from gatepost.core.engine.waiting_for import DESCRIBED
-from gatepost.core.model import identity
 from gatepost.core.model.errors import clip, format_errors
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.outcome import Ending
 from gatepost.core.model.receipt import Code
-from gatepost.core.model.received import Received, topic_name
+from gatepost.core.model.received import Received
 from gatepost.core.model.serialization import Json
 from gatepost.core.model.signals import Sender
 from gatepost.core.model.times import in_words
@@ -51,15 +50,14 @@ class Waits:
 
     def deliver(self, topic: str | None) -> None:
         """Give the oldest unread events of a topic, or with none the oldest messages, to those who listen longest."""
-        run = self._run
         if topic is None:
             self._deliver_messages()
-        elif run.position.events.oldest(topic):
-            self._deliver_events(self._listeners(topic))
+        else:
+            self._deliver_events(topic)
 
     def next_listener(self, topic: str) -> Job | None:
         """The job that a new event of the topic would go to at once."""
-        return None if self._run.position.events.oldest(topic) else next(iter(self._listeners(topic)), None)
+        return None if self._run.position.events.oldest(topic) else next(self._run.jobs.waiting.listeners(topic), None)
 
     def expects(self, job: Job) -> bool:
         return self._listen_of(job).form is not None
@@ -75,39 +73,42 @@ class Waits:
         return self.check(id, job, self._event_for(job).data)
 
     def checked(self, job: Job, result: ActivityResult | Failure) -> None:
-        """Take the result of the job's `task`."""
-        run, event, job.phase = self._run, self._event_for(job), Phase.LISTEN
-        if isinstance(result, CheckResult) and not result.errors:
-            self._take(job)
+        """Take the result of the job's `task`. The event was accepted, so a check that fails does not discard it."""
+        run = self._run
+        if isinstance(result, Failure):
+            run.jobs.stall(job, f"An event of {job.topic!r} could not be checked: {result.message}", self._node(job))
+            return
+        assert isinstance(result, CheckResult)
+        run.jobs.clear_stall(job, self._node(job))
+        job.phase = Phase.LISTEN
+        if result.errors:
+            self._refuse(job, result)
         else:
-            why = f"could not be checked: {result.message}" if isinstance(result, Failure) else unfit(result)
-            about: Json = {"node": self._node(job), "topic": job.topic, "attempt": "event"}
-            text = f"The event of {in_words(event.time)} {why}"
-            run.journal.event(EventKind.SIGNAL_REFUSED, Sender(by=event.by), code=Code.INVALID, text=text, **about)
-            run.make(EventTaken(move="taken", branch=job.branch, refused=True))
+            self._take(job)
         self.deliver(job.topic)
 
     def due(self) -> tuple[datetime, str] | None:
-        timed = (job for job in self._run.jobs.waiting.values() if job.until and not self._has_event(job))
-        job = min(timed, key=_soonest, default=None)
+        job = next((job for job in self._run.jobs.waiting if not (job.until and self._has_event(job))), None)
         return (job.until, f"Wait for {self._in_words(job)}") if job and job.until else None
+
+    def ending_now(self) -> bool:
+        """Whether a wait is over but for its timer, as one for a time in the past is from the start."""
+        return not all(map(self._has_event, self._run.jobs.waiting.due_by(self._run.journal.now)))
 
     def overdue(self, now: datetime) -> bool:
         """Whether a node's time to listen has passed, so that it matters when a message or an event came."""
-        jobs = self._run.jobs.waiting.values()
-        return any(job.until and job.until <= now and job.phase not in (Phase.SLEEP, Phase.SCHEDULED) for job in jobs)
+        return any(job.phase not in (Phase.SLEEP, Phase.SCHEDULED) for job in self._run.jobs.waiting.due_by(now))
 
     def tick(self, now: datetime) -> None:
-        run = self._run
-        for job in sorted((job for job in run.jobs.waiting.values() if job.until and job.until <= now), key=_soonest):
-            if not (run.stopping or self._has_event(job)):
+        for job in list(self._run.jobs.waiting.due_by(now)):
+            if not (self._run.stopping or self._has_event(job)):
                 self._end(job)
 
     def in_words(self) -> tuple[str, ...]:
         """Those that end soonest, and how many more there are."""
-        jobs = self._run.jobs.waiting.values()
+        jobs = self._run.jobs.waiting
         more = [f"{len(jobs) - DESCRIBED} more"] if len(jobs) > DESCRIBED else []
-        return (*map(self._in_words, nsmallest(DESCRIBED, jobs, key=_soonest)), *more)
+        return (*map(self._in_words, islice(jobs, DESCRIBED)), *more)
 
     def _deliver_messages(self) -> None:
         run = self._run
@@ -116,18 +117,25 @@ class Waits:
                 run.jobs.drop(job)
                 run.make(MessageTaken(move="heard", branch=job.branch))
 
-    def _deliver_events(self, listeners: list[Job]) -> None:
+    def _deliver_events(self, topic: str) -> None:
         """While one event of a topic is being checked, the later ones wait, so that they stay in order."""
-        if any(job.phase is Phase.CHECKING_EVENT for job in listeners):
-            return
-        for job in listeners:
-            if self._run.stopping or not self._has_event(job):
-                continue
+        run = self._run
+        while run.position.events.oldest(topic):
+            job = next(filter(self._has_event, run.jobs.waiting.listeners(topic)), None)
+            if job is None or job.phase is Phase.CHECKING_EVENT:
+                return
             if self.expects(job):
                 job.phase = Phase.CHECKING_EVENT
-                self._run.jobs.put(job)
-                return
-            self._take(job)
+                run.jobs.put(job)
+            else:
+                self._take(job)
+
+    def _refuse(self, job: Job, result: CheckResult) -> None:
+        run, event = self._run, self._event_for(job)
+        about: Json = {"node": self._node(job), "topic": job.topic, "attempt": "event"}
+        text = f"The event of {in_words(event.time)} {unfit(result)}"
+        run.journal.event(EventKind.SIGNAL_REFUSED, Sender(by=event.by), code=Code.INVALID, text=text, **about)
+        run.make(EventTaken(move="taken", branch=job.branch, refused=True))
 
     def _take(self, job: Job) -> None:
         run, sender = self._run, Sender(by=self._event_for(job).by)
@@ -150,10 +158,6 @@ class Waits:
         error = f"No {f'{job.topic!r} event' if job.topic else 'message'} came by {in_words(until)}."
         run.journal.event(EventKind.RUN_WOKE, node=node, code=Ending.EXPIRED, topic=job.topic, text=error)
         run.make(NodeEnded(move="ended", branch=job.branch, ending=Ending.EXPIRED, error=error))
-
-    def _listeners(self, topic: str) -> list[Job]:
-        name = topic_name(topic)
-        return [job for job in self._run.jobs.waiting.values() if job.topic and identity.fold(job.topic) == name]
 
     def _has_event(self, job: Job) -> bool:
         """Whether an unread event of its topic came in time for it."""
@@ -183,10 +187,5 @@ class Waits:
         return f"{what}, until {time}" if time else what
 
 
-def unfit(result: ActivityResult) -> str:
-    assert isinstance(result, CheckResult)
+def unfit(result: CheckResult) -> str:
     return f"does not fit what the node expects: {format_errors(result.errors)}"
-
-
-def _soonest(job: Job) -> float:
-    return job.until.timestamp() if job.until else float("inf")

@@ -9,10 +9,11 @@ from typing import Literal
 
 from gatepost.core.graph.action import Call
 from gatepost.core.model import times
-from gatepost.core.model.errors import Invalid
+from gatepost.core.model.errors import Invalid, brief
 from gatepost.core.model.message import Message
 from gatepost.core.model.policy import Policy
 from gatepost.core.model.preview import Block
+from gatepost.core.model.received import checked_topic
 
 Messages = Sequence[Message | str]
 StateChanges = Mapping[str, object] | None
@@ -101,6 +102,8 @@ class Result:
             raise Invalid(
                 "expects= is for an event's data, so it needs topic=. To ask a person, use Result.interrupted."
             )
+        if topic is not None:
+            topic = _topic(topic)
         until = None if timeout is None else times.duration_or_time(timeout)
         return cls(Returned("listen", text, messages, state, expects, topic=topic, until=until))
 
@@ -122,3 +125,10 @@ class Result:
         """Have each call reviewed and run, then follow the node's edges with `ctx.outcomes`."""
         flat = tuple(call for each in calls for call in (each if isinstance(each, list | tuple) else [each]))
         return cls(Returned("propose", reason, messages, state, calls=flat))  # type: ignore[arg-type]
+
+
+def _topic(topic: str) -> str:
+    try:
+        return checked_topic(topic)
+    except Invalid as error:
+        raise Invalid(f"A node cannot listen for {brief(topic)}: {error}.") from None

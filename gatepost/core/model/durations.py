@@ -26,7 +26,7 @@ _CLOCK = re.compile(r"(\d+):([0-5]\d):([0-5]\d)")
 _ISO = TypeAdapter(timedelta)
 
 
-def duration(value: object) -> timedelta:
+def duration(value: object, *, or_zero: bool = False) -> timedelta:
     """A positive duration from a `timedelta`, a number of seconds, or text: `90s`, `2 days`, `PT4H`."""
     try:
         found = _read(value)
@@ -34,8 +34,9 @@ def duration(value: object) -> timedelta:
         raise Invalid(
             f"{clip(repr(value), 60)} is not a duration. Give a number and a unit, as in 90s, 4h, 2 days or PT4H."
         ) from None
-    if not timedelta(0) < found <= limits.LONGEST_DURATION:
-        raise Invalid(f"The duration {clip(str(value), 60)} must be above zero, and at most ten years.")
+    if not timedelta(0) <= found <= limits.LONGEST_DURATION or not (found or or_zero):
+        least = "zero or more" if or_zero else "above zero"
+        raise Invalid(f"The duration {clip(str(value), 60)} must be {least}, and at most ten years.")
     return found
 
 

@@ -20,12 +20,12 @@ def topic_name(topic: object) -> str:
     return identity.fold(topic)
 
 
-def _checked(topic: str) -> str:
+def checked_topic(topic: str) -> str:
     topic_name(topic)
     return topic.strip()
 
 
-Topic = Annotated[StrictStr, AfterValidator(_checked)]
+Topic = Annotated[StrictStr, AfterValidator(checked_topic)]
 
 
 class Received(Record):

@@ -4,8 +4,6 @@ from datetime import datetime, timedelta
 
 from gatepost.core.graph.graph import Node
 from gatepost.core.graph.result import Returned
-from gatepost.core.model.errors import Invalid, brief
-from gatepost.core.model.received import topic_name
 from gatepost.core.model.serialization import plain
 from gatepost.core.protocol.activities import CheckResult, EventCheckInput
 from gatepost.core.protocol.transitions import Listen, Sleep, Target, When
@@ -22,11 +20,7 @@ def sleep_of(result: Returned) -> Sleep:
 def listen_of(result: Returned, node: Node, target: Target, run_id: str) -> Listen:
     if result.topic is None:
         return Listen(do="listen", to=target, timeout=_when(result.until))
-    try:
-        topic_name(result.topic)
-    except Invalid as error:
-        raise Invalid(f"It listens for {brief(result.topic)}, but {error}.") from None
-    topic, form = plain(result.topic.strip(), "The topic"), None if result.expects is None else form_of(result.expects)
+    topic, form = plain(result.topic, "The topic"), None if result.expects is None else form_of(result.expects)
     model = None if form is None else forms.register(forms.Question(node.fn, run_id, topic, form), result.expects)
     return Listen(do="listen", to=target, topic=topic, form=form, model=model, timeout=_when(result.until))
 
