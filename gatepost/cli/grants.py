@@ -7,7 +7,7 @@ import typer
 
 from gatepost.cli.command import AsJson
 from gatepost.cli.options import Groups, SignalId
-from gatepost.cli.output import clock, due, print_fields, print_json, print_table
+from gatepost.cli.output import clock, due, print_fields, print_json, print_table, say
 from gatepost.cli.review import Author
 
 if TYPE_CHECKING:
@@ -95,11 +95,14 @@ def _print_grants(found: Sequence["Grant"]) -> None:
             due(each.until) if each.status == "active" else each.status,
             each.used,
             _left(each),
-            each.where,
+            each.where or "every call",
         )
         for each in found
     ]
-    print_table(["GRANT", "BY", "ENDS", "USED", "LEFT", "WHERE"], rows)
+    if rows:
+        print_table(["GRANT", "BY", "ENDS", "USED", "LEFT", "WHERE"], rows)
+    else:
+        say("No standing approvals were found.")
 
 
 def _left(grant: "Grant") -> str:

@@ -18,6 +18,7 @@ async def test_a_grant_is_made_listed_revoked_and_exported_with_its_uses(tempora
     assert "2 of 3 uses, amount 59.50 of 99.50" in table
     assert "\x1b" not in table
     assert "revoked" in (await gatepost("revoke", id, *ANA)).out
+    assert (await gatepost("grants")).out == "No standing approvals were found.\n"
     await temporal.stop()
 
     sheet = rows((await gatepost("audit", id, "--format", "csv")).out)

@@ -12,15 +12,11 @@ from gatepost.server.pages.difference import difference, edit_of
 from gatepost.server.pages.draft import Draft, Notice, answer_form, edit_form, may_not_mean_approval
 from gatepost.server.pages.edit_preview import params_after
 from gatepost.server.pages.fields import Field, Posted
+from gatepost.server.pages.notices import MISTYPED, stale
 from gatepost.server.pages.wording import verdict
 from gatepost.server.voting import Decision
 
-_STALE = Notice(
-    "warn",
-    "Someone edited this request while you had it open",
-    "That cast no vote. This is the request as it is now: look at it again.",
-)
-_MISTYPED = Notice("bad", "Nothing was sent", "Correct what is marked, and try again.")
+_STALE = stale("That cast no vote. This is the request as it is now: look at it again.")
 _UNCONFIRMED = Notice(
     "warn",
     "Nothing was sent",
@@ -61,7 +57,7 @@ class Submission:
             self._refused(refused)
         except Invalid as error:
             self.refusal_code = error.code
-            self._draft.notice = Notice("bad", _MISTYPED.title, str(error))
+            self._draft.notice = Notice("bad", MISTYPED.title, str(error))
         return None
 
     def shown_on(self, request: Request) -> Draft:
@@ -166,7 +162,7 @@ class Submission:
             after = await params_after(edit, case, self._access.caller, self._app)
         except Refusal as refusal:
             form.blame(refusal.errors)
-            draft.notice = _MISTYPED if refusal.errors else Notice("bad", _MISTYPED.title, refusal.message)
+            draft.notice = MISTYPED if refusal.errors else Notice("bad", MISTYPED.title, refusal.message)
             return
         draft.changes = list(difference(before, after))
         if not draft.changes:
@@ -177,14 +173,14 @@ class Submission:
 
     def _mistyped(self, form: Field) -> bool:
         if wrong := any(each.error for each in form.walk()):
-            self._draft.notice = _MISTYPED
+            self._draft.notice = MISTYPED
         return wrong
 
     def _refused(self, refused: Refused) -> None:
         form, errors = self._draft.form, refused.receipt.errors
         if refused.code == Code.INVALID and errors and form:
             form.blame(errors)
-            self._draft.notice = Notice("bad", "That was not accepted", _MISTYPED.text)
+            self._draft.notice = Notice("bad", "That was not accepted", MISTYPED.text)
         else:
             self._draft.notice = Notice("bad", "That did not count", str(refused))
 

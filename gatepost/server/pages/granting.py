@@ -15,6 +15,7 @@ from gatepost.server.pages.draft import Draft, Notice
 from gatepost.server.pages.grant_form import GrantForm, Terms, offered_lease
 from gatepost.server.pages.grants import draw_grant, grant_link
 from gatepost.server.pages.links import request_link
+from gatepost.server.pages.notices import MISTYPED, stale
 from gatepost.server.pages.person import Person
 from gatepost.server.pages.posting import Posting
 from gatepost.server.pages.rendering import render
@@ -22,12 +23,7 @@ from gatepost.server.pages.selection import why_not_selectable
 from gatepost.server.refusals import note_refusal
 from gatepost.server.site import site_of
 
-_MISTYPED = Notice("bad", "Nothing was sent", "Correct what is marked, and try again.")
-_STALE = Notice(
-    "warn",
-    "Someone edited this request while you had it open",
-    "That cast no vote and made no grant. These bounds start again from the request as it is now.",
-)
+_STALE = stale("That cast no vote and made no grant. These bounds start again from the request as it is now.")
 _GRANT_QUEUED = Notice(
     "info",
     "The grant is queued, and the request is not approved yet",
@@ -67,7 +63,7 @@ async def _submitted(access: Access, posting: Posting) -> Response:
         return await _confirmed(access, posting, request)
     form = _form(request, posting)
     terms = form.read() if posting.text("do") == "review" else None
-    return _draw(http, form, _MISTYPED if form.errors else None, terms)
+    return _draw(http, form, MISTYPED if form.errors else None, terms)
 
 
 async def _confirmed(access: Access, posting: Posting, request: Request) -> Response:

@@ -7,6 +7,7 @@ from gatepost.core.model.request import kind_of
 from gatepost.server.access import Case
 from gatepost.server.pages.draft import Notice
 
+MISTYPED = Notice("bad", "Nothing was sent", "Correct what is marked, and try again.")
 UNSURE = Notice(
     "bad",
     "Cannot reach the server",
@@ -22,6 +23,10 @@ SIGNED_OUT = Notice(
     "You are signed out",
     "Nothing was sent, and what you typed is kept on this page. Sign in, then come back to this tab and try again.",
 )
+
+
+def stale(what_now: str) -> Notice:
+    return Notice("warn", "Someone edited this request while you had it open", what_now)
 
 
 def other_person(named: str, signed_in: str | None) -> Notice:

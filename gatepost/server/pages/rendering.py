@@ -11,7 +11,7 @@ from gatepost.core.client.queued import claimant, is_overdue
 from gatepost.core.model import ids
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import EventKind
-from gatepost.core.model.request import deciders, justification, kind_of, progress, question_of, takes_only_votes
+from gatepost.core.model.request import deciders, justification, kind_of, question_of, takes_only_votes
 from gatepost.core.model.serialization import digest
 from gatepost.server.pages import bounds, evidence, grant_form, links, navigation, values, visible, wording
 from gatepost.server.pages.fields import ABSENT, MOST_ROWS
@@ -53,6 +53,7 @@ _templates.filters |= {
     "counted": wording.counted,
     "deciders": deciders,
     "excerpt": wording.excerpt,
+    "first_values": wording.first_values,
     "from_now": wording.from_now,
     "graph_name": wording.graph_name,
     "headline": wording.headline,
@@ -62,7 +63,7 @@ _templates.filters |= {
     "lease_in_words": grant_form.lease_in_words,
     "offered_lease": grant_form.offered_lease,
     "people": wording.people,
-    "progress": progress,
+    "progress_in_words": wording.progress_in_words,
     "question": question_of,
     "seconds_until": wording.seconds_until,
     "unsigned": wording.unsigned,

@@ -7,8 +7,9 @@ from itertools import islice
 from markupsafe import Markup, escape
 
 from gatepost.core.model import identity, ids
+from gatepost.core.model.chain import open_stage
 from gatepost.core.model.errors import clip
-from gatepost.core.model.request import Request, RequestStatus, deciders, kind_of, progress, subject
+from gatepost.core.model.request import Request, RequestStatus, deciders, kind_of, progress, stage_policy, subject
 from gatepost.core.model.serialization import Json
 from gatepost.server.pages.fields import Field
 from gatepost.server.pages.schemas import Kind
@@ -75,13 +76,23 @@ def excerpt(request: Request) -> str:
     """Enough to tell a request from its neighbours in the queue: the first parameters, or else the prompt."""
     if not kind_of(request).runs_action or not request.params:
         return clip(request.prompt, 200) if request.prompt != request.reason else ""
-    values = islice(request.params.values(), 4) if isinstance(request.params, dict) else [request.params]
+    return first_values(request.params)
+
+
+def first_values(params: Json) -> str:
+    values = islice(params.values(), 4) if isinstance(params, dict) else [params]
     return exact(" · ".join(clip(_brief(each), 60) for each in values))
 
 
 def _brief(value: Json) -> str:
     items = value[:20] if isinstance(value, list) and value else [value]
-    return ", ".join(item if isinstance(item, str) else as_json(item, None) for item in items)
+    return ", ".join(map(_item, items))
+
+
+def _item(value: Json) -> str:
+    """A record goes by its values: its keys would fill the line, and are the same in the next request."""
+    parts = islice(value.values(), 4) if isinstance(value, dict) and value else [value]
+    return " / ".join(part if isinstance(part, str) else as_json(part, None) for part in parts)
 
 
 def verdict(request: Request) -> str:
@@ -96,9 +107,16 @@ def verdict(request: Request) -> str:
     return f"{request.status.capitalize()} by {who}" if who else request.status.capitalize()
 
 
+def progress_in_words(request: Request) -> str:
+    """How far an open request has come. A stage that one approval closes has nothing to count."""
+    if (stage := open_stage(request)) and stage_policy(request).quorum == 1:
+        return stage
+    return f"{progress(request) or '0 of 1'} approvals"
+
+
 def how_far(request: Request) -> str:
     """How an open request stands after a vote."""
-    return f"{'Now at ' if request.policy.stages else ''}{progress(request) or '0 of 1'} approvals"
+    return f"{'Now at ' if request.policy.stages else ''}{progress_in_words(request)}"
 
 
 def reviewers(lists: list[list[str]]) -> str:

@@ -156,7 +156,7 @@ async def test_queue_shows_the_open_stage(memory):
     client = await memory.serve(shipping)
     [request] = await opened(client, stages=[Policy(reviewers=["ben"]), Policy(reviewers=["ana", "eve"], quorum=2)])
     await client.approve(request.id, by="ben")
-    assert "Stage 2 of 2, 0 of 2" in words(await visitor(client).get("/")).partition("Keyboard")[0]
+    assert "Stage 2 of 2, 0 of 2 approvals" in words(await visitor(client).get("/")).partition("Keyboard")[0]
 
 
 async def test_votes_with_no_worker_are_queued_and_can_be_checked_again(temporal, monkeypatch):

@@ -246,7 +246,7 @@ async def test_reviewer_makes_a_grant_sees_it_used_and_revokes_it(office, tempor
     request = await asked(client)
     await office.open(app=app)
     page = await office.sign_in("ana", "finance", at=request_path(request.id))
-    await page.get_by_role("link", name="Approve, and calls like it for an hour").click()
+    await page.get_by_label("Your decision").get_by_role("link", name="Approve, and calls like it for an hour").click()
     await page.get_by_role("group", name="order").get_by_label("Any value").check()
     await page.get_by_label("Up to a limit").check()
     await page.get_by_label("Budget of amount").fill("200")

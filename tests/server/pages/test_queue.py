@@ -55,15 +55,22 @@ async def test_queue_is_paged_filtered_and_searched(memory):
     assert "Nothing to review" not in nothing
 
 
+async def test_row_has_the_values_of_records_without_their_keys(memory):
+    client = await memory.serve(shipping)
+    lines = [{"item": "Laptop", "quantity": 6}, {"item": "Dock", "quantity": 2}]
+    await client.allow("Buy", "buy", {"supplier": "Acme", "lines": lines, "to": {"city": "Oslo"}, "notes": {}})
+    assert await shown(visitor(client), "/") == ["Acme · Laptop / 6, Dock / 2 · Oslo · {}"]
+
+
 async def test_people_get_only_the_buttons_that_can_count(memory):
     client = await memory.serve(shipping)
     others, own = [await client.allow("Pay", "pay", {"n": 1}, risk="high", by=by) for by in ("sam", "ana")]
     ana = visitor(client)
-    assert await buttons(ana, others) == ["approve", "reject", "claim"]
-    assert await buttons(ana, own) == ["reject"]
+    assert await buttons(ana, others) == ["approve", "reject", "comment", "claim"]
+    assert await buttons(ana, own) == ["reject", "comment"]
     assert await buttons(visitor(client, "ivy"), others) == []
     await client.approve(others.id, by="ana")
-    assert await buttons(ana, others) == ["reject"]
+    assert await buttons(ana, others) == ["reject", "comment"]
 
 
 @pytest.mark.parametrize(
@@ -106,8 +113,8 @@ async def test_starter_who_may_not_approve_a_question_may_still_answer_it(memory
     graph = Graph("ask").add_node("ask", lambda ctx: Result.done() if ctx.reply else Result.interrupted("Well?"))
     client = await memory.serve(graph, policy=Policy(self_approval=False))
     own, others = [(await client.invoke("ask", by=by)).requests[0] for by in ("ana", "sam")]
-    assert await buttons(visitor(client), own) == ["answer", "reject", "claim"]
-    assert await buttons(visitor(client), others) == ["answer", "approve", "reject", "claim"]
+    assert await buttons(visitor(client), own) == ["answer", "reject", "comment", "claim"]
+    assert await buttons(visitor(client), others) == ["answer", "approve", "reject", "comment", "claim"]
 
 
 @pytest.mark.parametrize(

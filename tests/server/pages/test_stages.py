@@ -32,13 +32,16 @@ async def test_three_people_take_a_purchase_through_with_an_edit_a_comment_and_a
     await expect(mia.get_by_role("textbox", name="Comment")).to_be_empty()
     await mia.get_by_role("textbox", name="Comment").fill("Fine by me")
     await button(mia, "Approve").click()
-    await expect(mia.locator("#done")).to_contain_text("Now at stage 2 of 3")
+    await expect(mia.locator("#done")).to_contain_text("Now at stage 2 of 3:")
 
     await fin.get_by_role("link", name="Show it as it is now").click()
     await button(fin, "Edit").click()
     await fin.get_by_label("Amount").fill("9000")
     await button(fin, "Review the change").click()
     await expect(fin.locator("#change")).to_contain_text("goes back to stage 1. Sending it is no vote")
+    colours = "all => all.map(each => getComputedStyle(each).color)"
+    before, after = await fin.locator("#change :is(del, ins) .value").evaluate_all(colours)
+    assert before != after
     await button(fin, "Send this change").click()
     await expect(fin.locator("#done")).to_contain_text("Now at stage 1 of 3")
 
