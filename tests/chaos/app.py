@@ -10,6 +10,8 @@ from gatepost import App, Context, Graph, Policy, Result, Risk, action, append
 
 REGIONS = ["eu", "us", "ap"]
 TURNS = 4
+PARCELS = 3
+NAP_SECONDS = 1
 FINANCE = Policy(reviewers=["group:finance"], editable=["amount"])
 CHAIN = [Policy(reviewers=["group:managers"]), Policy(reviewers=["group:finance"], quorum=2)]
 STUBBORN = {"retry": 20}
@@ -86,6 +88,20 @@ async def finish(ctx):
     return Result.done("done")
 
 
+async def receive(ctx):
+    if ctx.received is None:
+        return Result.listen(topic="goods", expects=int, timeout="1s")
+    return Result.done(state={"taken": append(ctx.received.data)})
+
+
+async def nap(ctx):
+    return Result.sleep(timedelta(seconds=NAP_SECONDS), state={"slept": append(time.time())})
+
+
+async def wake(ctx):
+    return Result.done(state={"woke": append(time.time())})
+
+
 def failing_once(name):
     def node(ctx):
         ledger("INSERT INTO tries VALUES (?, ?)", ctx.run_id, name)
@@ -106,6 +122,10 @@ fan.add_edge("plan", "note", on=["done", "rejected"]).add_edge(["note"], "finish
 flaky = proposing(Graph("flaky").add_node("reserve", failing_once("reserve"), **STUBBORN), pay, local=True)
 flaky.add_node("ship", failing_once("ship"), **STUBBORN).add_edge("reserve", "plan").add_edge("plan", "ship")
 
+goods = Graph("goods", max_steps=10_000).add_node("receive", receive, **STUBBORN).add_node("nap", nap, **STUBBORN)
+goods.add_node("wake", wake, local=True, **STUBBORN).add_edge("receive", "nap", on=["done", "expired"])
+goods.add_edge("nap", "wake").add_edge("wake", "receive", when=lambda ctx: len(ctx.state.get("taken", ())) < PARCELS)
+
 app = App(
     proposing(Graph("pay"), pay),
     proposing(Graph("big"), pay_big, local=True),
@@ -116,6 +136,7 @@ app = App(
     Graph("chat").add_node("talk", talk, **STUBBORN),
     fan,
     flaky,
+    goods,
     actions=[pay],
     listeners=[hear],
 )

@@ -5,6 +5,7 @@ import time
 from contextlib import suppress
 
 from gatepost import NotFound, Unavailable, WrongStatus
+from tests.chaos.goods import Delivered
 from tests.chaos.people import Errand, insist
 from tests.chaos.reviewers import SHARING, Granted, Staged
 
@@ -97,4 +98,4 @@ class Called(Errand):
 
 PLAIN = [(Errand, kind) for kind in ["pay", "big", "soon", "gate", "chat", "fan", "allow"]]
 ERRANDS = [*PLAIN, *2 * [(Retried, "flaky"), (Interrupted, "deleted"), (Called, "call")], (Interrupted, "cancelled")]
-ERRANDS += [*2 * [(Staged, "staged")], *SHARING * [(Granted, "granted")]]
+ERRANDS += [*2 * [(Staged, "staged")], *SHARING * [(Granted, "granted")], *2 * [(Delivered, "goods")]]

@@ -16,5 +16,6 @@ async def test_no_promise_breaks_while_processes_are_killed_or_frozen_links_are_
     assert seen["ledger entries"] >= 10
     assert all(seen[what] for what in ("action.unknown", "run.retried", "outcomes given to callers"))
     assert all(seen[what] for what in ("request.stage_opened", "request.reassigned", "request.commented"))
+    assert all(seen[what] for what in ("message.taken", "run.sleeping", "run.woke"))
     assert seen["calls that a grant approved"]
     assert seen["delete returned"] + seen["delete refused"]

@@ -5,6 +5,7 @@ from collections import Counter
 from gatepost.core.model.events import SETTLING
 from tests.chaos.app import REGIONS, TURNS
 from tests.chaos.approvals import stage_faults
+from tests.chaos.goods import wait_faults
 from tests.chaos.payments import payment_faults
 
 ENDINGS = [f"run.{status}" for status in ("completed", "rejected", "expired", "failed", "cancelled")]
@@ -22,6 +23,8 @@ def faults(errand, run, audit, payments, heard):
         return
     yield from audit_faults(run, audit, errand.told, payments, heard)
     yield from _results(errand, run)
+    if run.graph == "goods":
+        yield from wait_faults(run.state, audit)
 
 
 def audit_faults(run, audit, told, payments, heard):
