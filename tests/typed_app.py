@@ -76,6 +76,14 @@ def ask(ctx: Context) -> Result:
     return Result.done(assert_type(ctx.reply.data_as(Case), Case).order)
 
 
+async def wait_for_goods(ctx: Context) -> Result:
+    if ctx.received is None:
+        return Result.listen(topic="goods", expects=Case, timeout=timedelta(days=3))
+    if assert_type(ctx.received.data_as(Case), Case).tries:
+        return Result.sleep("2h", state={"tries": add(1)})
+    return Result.propose(note.call("Paid").not_before(ctx.received.time + timedelta(hours=9)))
+
+
 @asynccontextmanager
 async def lifespan() -> AsyncIterator[dict[str, str]]:
     yield {}
@@ -123,6 +131,8 @@ async def review(client: Client | MemoryClient) -> None:
             assert_type(await client.approve(request.id, by="ana", params={"amount": "30"}), Request)
         except Refused as refused:
             assert_type(refused.receipt.settled_by, str | None)
+    sent = await client.send(run.run_id, topic="goods", data=Case(order="A-17"))
+    assert_type(sent.waiting_for, str | None)
     if (await client.wait(run.run_id)).status == "completed":
         assert_type(await client.audit(run.run_id), list[Event])
 
@@ -152,6 +162,9 @@ async def wrong(ctx: Context[Case], client: Client, sync: SyncClient) -> None:
     Table(["item"], [1, 2])  # type: ignore[list-item]
     Diff("before")  # type: ignore[call-arg]
     print(ctx.state.ordre)  # type: ignore[attr-defined]
+    print(ctx.received.data)  # type: ignore[union-attr]
+    Result.sleep(60)  # type: ignore[arg-type]
+    note.call("Paid").not_before(timedelta(hours=9))  # type: ignore[arg-type]
     print(ctx.reply.text)  # type: ignore[union-attr]
     Policy(reviewer=["ana"])  # type: ignore[call-arg]
     Message(role="boss")  # type: ignore[arg-type]

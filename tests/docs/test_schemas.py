@@ -13,7 +13,14 @@ from gatepost.core.engine.signal_parser import read_signal
 from gatepost.core.model import ids
 from gatepost.core.model.receipt import Receipt
 from gatepost.core.model.serialization import Since
-from gatepost.core.model.signals import CommentSignal, Decision, MalformedSignal, MessageSignal, ReassignSignal
+from gatepost.core.model.signals import (
+    CommentSignal,
+    Decision,
+    EventSignal,
+    MalformedSignal,
+    MessageSignal,
+    ReassignSignal,
+)
 from gatepost.core.model.start_input import Allow, DirectCall, Start, read_start
 from gatepost.listeners.webhook import WebhookBody
 from tests.cli.shell import Shell
@@ -66,13 +73,19 @@ def resume():
     return made
 
 
+def message():
+    made = sent(MessageSignal, "string")
+    made["anyOf"].append(sent(EventSignal))
+    return made
+
+
 def schemas():
     made = {
         "start": sent(Start, "string", "null"),
         "allow": sent(Allow),
         "call": sent(DirectCall),
         "resume": resume(),
-        "message": sent(MessageSignal, "string"),
+        "message": message(),
         "receipt": read(Receipt),
         "event": read(Event),
         "webhook": read(WebhookBody),
@@ -134,6 +147,10 @@ def engine_takes(name, payload):
         ("message", "hello", True),
         ("message", {"text": "hello", "id": "m-1"}, True),
         ("message", {"id": "m-1"}, False),
+        ("message", {"topic": "goods"}, True),
+        ("message", {"topic": "goods", "data": [1], "text": "Dented", "by": "dock"}, True),
+        ("message", {"text": "hello", "data": [1]}, False),
+        ("message", {"topic": 7}, False),
     ],
 )
 def test_the_schemas_and_the_engine_agree(name, payload, valid):
