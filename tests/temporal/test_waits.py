@@ -3,11 +3,13 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from gatepost import Policy, Result
-from tests.core.engine.goods import Parcel, deliver, signal_event, taking
+from gatepost import App, Policy, Result, Risk
+from gatepost.temporal.deploy_check.report import check
+from tests.core.engine.goods import Parcel, deliver, signal_event, sleeping, taking
 from tests.core.engine.parts import ask, reaches, wire
-from tests.core.engine.shop import happened, kinds, send_raw
+from tests.core.engine.shop import happened, kinds, proposing, refunding, send_raw
 from tests.core.engine.test_sleeps import approved_for
+from tests.stages import eventually
 from tests.temporal.test_resets import reset, reset_points
 
 TIMEOUT = timedelta(seconds=6)
@@ -72,3 +74,22 @@ async def test_a_reset_gives_each_event_once_to_the_run_as_it_goes_on(temporal):
     await deliver(client, run_id, 3)
     assert (await reaches(client, run_id, "completed")).state["log"] == [1, 2, 3]
     assert (await kinds(client, run_id)).count("run.reset") == 1
+
+
+async def test_check_replays_runs_that_wait_and_names_those_that_a_deploy_would_stall(temporal):
+    refund, _ = refunding(risk=Risk.LOW)
+    graphs = [
+        wire(nodes={"wait": taking(times=2, expects=Parcel, timeout="1h")}),
+        wire(("short", "long"), nodes={"short": sleeping(0), "long": sleeping("1h")}, name="nap"),
+        proposing(refund.call(order="A-17").not_before(datetime.now(UTC) + timedelta(hours=1))),
+    ]
+    client = await temporal.serve(*graphs)
+    ids = [(await client.invoke(graph.name)).run_id for graph in graphs]
+    await deliver(client, ids[0], 1)
+    emptied = App(*(wire(nodes={"other": None}, name=graph.name) for graph in graphs))
+
+    async def names_them_all():
+        return {each.run_id for each in (await check(emptied, client)).problems} == set(ids)
+
+    await eventually(names_them_all)
+    assert not (await check(App(*graphs), client)).problems
