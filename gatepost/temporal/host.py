@@ -11,6 +11,7 @@ from temporalio import activity
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1.workflow_pb2 import WORKFLOW_EXECUTION_STATUS_CONTINUED_AS_NEW
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionRequest, DescribeWorkflowExecutionResponse
+from temporalio.client import AsyncActivityCancelledError
 from temporalio.service import RPCError, RPCStatusCode
 
 from gatepost.core.client import history, succession
@@ -135,6 +136,8 @@ class TemporalHost:
         while True:
             try:
                 await _heartbeat()
+                return True
+            except AsyncActivityCancelledError:  # an operator paused or reset it, and Temporal still takes its result
                 return True
             except RPCError as error:
                 if error.status is RPCStatusCode.NOT_FOUND:
