@@ -10,6 +10,7 @@ from benchmarks.sizes import executions
 from gatepost import App, Client, Graph, Result
 
 CHUNKS = 5000
+BRANCHES = 100
 
 
 async def write(ctx):
@@ -24,7 +25,12 @@ async def write(ctx):
     return Result.done()
 
 
-app = App(Graph("write").add_node("write", write))
+async def spread(ctx):
+    return Result.done(state={"branches": list(range(BRANCHES))})
+
+
+wide = Graph("wide").add_node("spread", spread).add_node("write", write).add_edge("spread", "write", each="branches")
+app = App(Graph("write").add_node("write", write), wide)
 
 
 async def streaming(server, options):
@@ -41,11 +47,21 @@ async def streaming(server, options):
         whole = sum(len(delays) == 20 for _, delays, _ in lost)
         print(f"\nOf {options.short} steps that end with the last of 20 chunks, {whole} arrived whole.")
         print(f"Such a run took {median(seconds for _, _, seconds in lost):.2f} seconds, of which it wrote for 0.19.")
+        await _measure_branches(client)
 
 
-async def _read(client, streams, count, per_second):
+async def _measure_branches(client):
+    silent, streamed = [await _read(client, streams, 100, 20, "wide") for streams in (0, 1)]
+    _, delays, seconds = streamed
+    print(
+        f"{BRANCHES} branches that each write 100 chunks in 5 seconds took {seconds:.1f} seconds, against "
+        f"{silent[2]:.1f} in silence. {len(delays):,} chunks arrived, after a median of {median(delays):.0f} ms."
+    )
+
+
+async def _read(client, streams, count, per_second, graph="write"):
     began = perf_counter()
-    run = await client.start("write", run_id=f"{uuid4().hex}-{streams}-{count:04}-{per_second:03}")
+    run = await client.start(graph, run_id=f"{uuid4().hex}-{streams}-{count:04}-{per_second:03}")
     delays = [1000 * (time() - float(chunk.text)) async for chunk in client.stream(run.run_id)]
     return run, delays, perf_counter() - began
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from functools import partial
+from weakref import WeakValueDictionary
 
 from temporalio import activity
 from temporalio.common import RawValue
@@ -28,12 +29,15 @@ ERROR_LENGTH = 20_000
 class Activities:
     def __init__(self, served: ServedApp, host: Host) -> None:
         self._served, self._host = served, host
+        # Temporal takes a run's calls in turn, so a sign of life would queue behind the windows of all its branches.
+        self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
     @activity.defn(dynamic=True)
     async def run(self, args: Sequence[RawValue]) -> RawValue:
         info, data = activity.info(), unwrap(args[0]) if args else b""
+        turn = self._turns.setdefault(info.workflow_run_id, asyncio.Lock())
         try:
-            async with LocalSink().serving() if info.is_local else _heartbeating(info, data):
+            async with LocalSink().serving() if info.is_local else _heartbeating(info, data, turn):
                 return raw(await dispatch(self._served, info.activity_type, data, self._host))
         except Exception as error:
             if _fits_history(error):
@@ -42,12 +46,13 @@ class Activities:
 
 
 @asynccontextmanager
-async def _heartbeating(info: activity.Info, data: bytes) -> AsyncIterator[None]:
+async def _heartbeating(info: activity.Info, data: bytes, turn: asyncio.Lock) -> AsyncIterator[None]:
     empty_window = partial(Window.empty, data, info.attempt)
     heartbeats, queued = Heartbeats(HEARTBEAT), (info.started_time - info.scheduled_time).total_seconds()
+    timeout = info.start_to_close_timeout
     beating = asyncio.create_task(heartbeats.keep_beating())
     try:
-        async with Publisher(heartbeats.publish, empty_window, Pace(), info.start_to_close_timeout, queued).serving():
+        async with Publisher(heartbeats.publish, empty_window, Pace(), timeout, queued=queued, turn=turn).serving():
             yield
     finally:
         beating.cancel()

@@ -200,13 +200,13 @@ class Execution(Driver):
                     # A task of its own, as on a worker: cancelling it loses the attempt, and not the run.
                     return await asyncio.create_task(self._attempt(task, input, attempt))
             except asyncio.CancelledError:
-                if (current := asyncio.current_task()) and current.cancelling():
-                    raise
                 failure, never = Failure("lost", "its worker was lost (it was cancelled)."), False
             except Exception as error:
                 late = Failure("lost", f"it did not finish within its timeout of {task.timeout}.")
                 failure = late if limit.expired() else failure_of(error)
                 never = (getattr(error, "type", None) or type(error).__name__) in task.retry.never
+            if (current := asyncio.current_task()) and current.cancelling():
+                raise asyncio.CancelledError
             if never:
                 return replace(failure, final=True)
             if failure.final or failure.how == "fatal" or attempt == (task.retry.attempts or ENDLESS_ATTEMPTS):

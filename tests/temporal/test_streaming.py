@@ -5,11 +5,16 @@ from contextlib import aclosing
 from datetime import timedelta
 from uuid import uuid4
 
-from temporalio.api.common.v1 import Payload
+import pytest
+from temporalio import activity
+from temporalio.api.common.v1 import Payload, WorkflowExecution
+from temporalio.api.workflowservice.v1 import PauseActivityRequest, ResetWorkflowExecutionRequest
 from temporalio.common import RetryPolicy
 from temporalio.converter import DataConverter, PayloadCodec, WithSerializationContext
 
-from gatepost import Graph, SyncClient
+from gatepost import Context, Graph, Result, SyncClient, action
+from gatepost.core.protocol.stream import Pace
+from gatepost.core.worker import publisher
 from gatepost.temporal.heartbeats import Heartbeats
 from gatepost.temporal.workflows.run import HEARTBEAT_TIMEOUT
 from tests.stages import listed
@@ -36,8 +41,8 @@ class BoundToActivity(PayloadCodec, WithSerializationContext):
         return [Payload.FromString(each.data[::-1]) if "for" in each.metadata else each for each in payloads]
 
 
-async def stored_history(client, run_id):
-    history = await client.temporal.get_workflow_handle(run_id).fetch_history()
+async def stored_history(client, run_id, execution_id=None):
+    history = await client.temporal.get_workflow_handle(run_id, run_id=execution_id).fetch_history()
     return b"".join(event.SerializeToString() for event in history.events)
 
 
@@ -111,3 +116,107 @@ async def test_a_node_that_streams_nothing_publishes_nothing(temporal, monkeypat
     client = await temporal.serve(Graph("g").add_node("fail", fail, retry=TWICE))
     run = await client.start("g")
     assert await listed(client.stream(run.run_id)) == published == []
+
+
+def paying(refund):
+    return Graph("g").add_node("plan", lambda ctx: Result.propose(refund.call()), actions=[refund])
+
+
+async def outcomes(client, run):
+    await client.wait(run.run_id)
+    return [(event.kind, event.outcome.result) for event in await client.audit(run.run_id) if event.outcome]
+
+
+async def test_an_action_that_is_over_is_not_lost_if_its_worker_stops_while_its_chunks_are_shown(temporal, monkeypatch):
+    monkeypatch.setattr(Pace, "exposure", lambda *_: 600)
+    monkeypatch.setattr(publisher, "FLUSH_SECONDS", 600)
+
+    @action(risk="low")
+    async def refund(ctx: Context) -> str:
+        ctx.stream("paying")
+        return "paid"
+
+    client = await temporal.serve(paying(refund))
+    run = await client.start("g")
+    async with aclosing(client.stream(run.run_id)) as stream:
+        await anext(stream)
+    await temporal.serve(paying(refund))
+    assert await outcomes(client, run) == [("action.done", "paid")]
+
+
+async def test_an_action_that_is_paused_in_temporal_just_before_its_end_is_done(temporal, monkeypatch):
+    monkeypatch.setattr("gatepost.temporal.activities.HEARTBEAT", timedelta(seconds=60))
+    monkeypatch.setattr("gatepost.core.worker.attempt.SURELY_AWAITED", timedelta(0))
+
+    @action(risk="low")
+    async def refund(ctx: Context) -> str:
+        ctx.stream("paying")
+        info, execution = activity.info(), WorkflowExecution(workflow_id=ctx.run_id)
+        pause = PauseActivityRequest(namespace=info.namespace, execution=execution, id=info.activity_id)
+        await activity.client().workflow_service.pause_activity(pause)
+        return "paid"
+
+    client = await temporal.serve(paying(refund))
+    assert await outcomes(client, await client.start("g")) == [("action.done", "paid")]
+
+
+@pytest.mark.parametrize("ending", ["terminate", "reset"])
+async def test_an_operator_who_ends_an_attempt_stores_none_of_its_chunks(temporal, ending):
+    stopped = asyncio.Event()
+
+    async def write(ctx):
+        ctx.stream(SECRET)
+        try:
+            await asyncio.Future()
+        finally:
+            stopped.set()
+
+    client = await temporal.serve(Graph("g").add_node("write", write))
+    run = await client.start("g")
+    async with aclosing(client.stream(run.run_id)) as stream:
+        first = await anext(stream)
+        if ending == "reset":
+            request = ResetWorkflowExecutionRequest(
+                namespace=client.temporal.namespace,
+                workflow_execution=WorkflowExecution(workflow_id=run.run_id),
+                workflow_task_finish_event_id=4,
+                request_id=uuid4().hex,
+            )
+            await client.temporal.workflow_service.reset_workflow_execution(request)
+            assert await anext(stream) != first
+        await client.temporal.get_workflow_handle(run.run_id).terminate()
+        assert await listed(stream) == []
+    await asyncio.wait_for(stopped.wait(), 30)
+    for execution_id in (None, run.execution_id):
+        assert SECRET.encode() not in await stored_history(client, run.run_id, execution_id)
+
+
+async def test_the_branches_of_a_run_publish_one_at_a_time(temporal, monkeypatch):
+    """Temporal takes a run's calls in turn, and an action's sign of life must not queue behind them all."""
+    publish, under_way, at_once = Heartbeats.publish, set(), []
+
+    async def counted(heartbeats, window):
+        under_way.add(heartbeats)
+        at_once.append(len(under_way))
+        try:
+            return await publish(heartbeats, window)
+        finally:
+            under_way.discard(heartbeats)
+
+    monkeypatch.setattr(Heartbeats, "publish", counted)
+    started, seen = asyncio.Barrier(5), asyncio.Event()
+
+    async def write(ctx):
+        await started.wait()
+        ctx.stream(ctx.item)
+        await seen.wait()
+        return Result.done()
+
+    graph = Graph("g").add_node("spread", lambda ctx: Result.done(state={"items": list("abcde")}))
+    client = await temporal.serve(graph.add_node("write", write).add_edge("spread", "write", each="items"))
+    run, told = await client.start("g"), []
+    async for chunk in client.stream(run.run_id):
+        told.append(chunk.text)
+        if len(told) == 5:
+            seen.set()
+    assert (sorted(told), max(at_once)) == (list("abcde"), 1)

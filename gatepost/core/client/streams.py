@@ -18,6 +18,8 @@ from gatepost.core.protocol.stream import Pace, Window
 
 UNREAD_CHUNKS = 20_000
 UNREAD_LENGTH = 1_000_000
+FULL_PACE_RUNS = 20
+"""More runs than this share as many polls. Readers must not use up the rate limit that heartbeats count against."""
 REMEMBERED = 1_000
 """How many attempts a reader keeps its place in. A run has far fewer at once."""
 
@@ -39,6 +41,10 @@ class Streams(ABC):
     @abstractmethod
     async def windows(self, run_id: str) -> Windows:
         """Those that the run's attempts have published now."""
+
+    @property
+    def poll_interval(self) -> float:
+        return self.pace.interval * max(1, len(self._pollers) / FULL_PACE_RUNS)
 
     def join(self, run_id: str, subscription: Subscription) -> None:
         key = asyncio.get_running_loop(), run_id
@@ -69,7 +75,7 @@ class _Poller:
         while True:
             began = monotonic()
             await self._poll()
-            await asyncio.sleep(began + pace.interval - monotonic())
+            await asyncio.sleep(began + self._streams.poll_interval - monotonic())
             while monotonic() - self._last_news > pace.quiet_after and monotonic() - began < pace.quiet_interval:
                 await asyncio.sleep(pace.interval)
 

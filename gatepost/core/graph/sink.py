@@ -11,8 +11,12 @@ class Sink:
     def write(self, text: str) -> None:
         """It never blocks, and any thread may call it."""
 
-    async def flush(self) -> None:
-        """Give readers a moment to get the last chunks. Only the first call waits."""
+    async def flush(self) -> bool:
+        """Give readers a moment to get the last chunks. Only the first call waits.
+
+        The attempt has its outcome by now, and must not lose it for a display. So a cancel only makes this False.
+        """
+        return True
 
 
 _current: ContextVar[Sink] = ContextVar("gatepost.sink")

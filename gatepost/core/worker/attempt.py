@@ -31,8 +31,8 @@ async def run_once(call: Call, action: ActionDefinition, task: ActionInput, host
     attempt = asyncio.create_task(_stop_after(timeout, call) if stoppable else _warn_after(timeout, call))
     try:
         await asyncio.wait([attempt])
-        await current_sink().flush()  # before the check, so that no time passes between that and the result
-        quick = time() - since < min(SURELY_AWAITED, timeout / 2).total_seconds()
+        undisturbed = await current_sink().flush()  # before the check, so that no time passes after that
+        quick = undisturbed and time() - since < min(SURELY_AWAITED, timeout / 2).total_seconds()
         if not quick and not await host.still_awaited():
             host.detach(_report(attempt, task, host, carried=False))
     except asyncio.CancelledError:

@@ -12,28 +12,37 @@ from gatepost.core.protocol.stream import Pace, Window
 from gatepost.core.worker.chunk_buffer import ChunkBuffer
 
 REPEAT_SECONDS = 1.5
-"""An unchanged window is published again this often, since on Temporal it is also the attempt's sign of life."""
+"""An unchanged window is published again this often, since on Temporal a plain heartbeat erases it."""
 FLUSH_SECONDS = 2.0
 WITHDRAW_SECONDS = 1.0
-TIMEOUT_MARGIN_SECONDS = 0.5
 
 Publish = Callable[[Window | None], Awaitable[bool]]
 """Replaces the attempt's window, or with None removes it. It says whether that worked."""
 
 
 class Publisher(Sink):
-    """`empty` gives the attempt's window with no chunks. `queued` is how long its task waited for this attempt."""
+    """`empty` gives the attempt's window with no chunks. `queued` is how long its task waited for this attempt.
+
+    Publishers that share a `turn` publish one at a time.
+    """
 
     def __init__(
-        self, publish: Publish, empty: Callable[[], Window], pace: Pace, timeout: timedelta | None, queued: float = 0
+        self,
+        publish: Publish,
+        empty: Callable[[], Window],
+        pace: Pace,
+        timeout: timedelta | None,
+        *,
+        queued: float = 0,
+        turn: asyncio.Lock | None = None,
     ) -> None:
         self._publish, self._empty, self._pace = publish, empty, pace
         self._loop = asyncio.get_running_loop()
-        self._deadline = monotonic() + (timeout or timedelta.max).total_seconds() - TIMEOUT_MARGIN_SECONDS
+        self._deadline = monotonic() + (timeout or timedelta.max).total_seconds()
         self._buffer = ChunkBuffer()
         self._last_news, self._exposed_until = monotonic() - queued, 0.0
         self._written, self._exposed = asyncio.Event(), asyncio.Event()
-        self._sending = asyncio.Lock()
+        self._turn, self._sending = turn or asyncio.Lock(), asyncio.Lock()
         self._task: asyncio.Task[None] | None = None
         self._waking = self._flushed = self._closed = False
 
@@ -45,13 +54,11 @@ class Publisher(Sink):
             self._waking = True
             self._loop.call_soon_threadsafe(self._wake)
 
-    async def flush(self) -> None:
+    async def flush(self) -> bool:
         flushed, self._flushed = self._flushed, True
         if self._waking:
             self._wake()
-        if self._task and not flushed:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._exposed.wait(), min(FLUSH_SECONDS, self._deadline - monotonic()))
+        return flushed or await self._briefly(self._exposed.wait, FLUSH_SECONDS)
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
@@ -61,26 +68,29 @@ class Publisher(Sink):
                 yield
         except (Exception, asyncio.CancelledError) as error:
             if isinstance(error, Exception):
-                await self._flush_to_end()
-            await self._withdraw()
+                await self.flush()
+            await self._briefly(self._withdraw, WITHDRAW_SECONDS)
             raise
         else:
-            await self._flush_to_end()
+            await self.flush()
         finally:
             self._stop()
 
-    async def _flush_to_end(self) -> None:
-        """The attempt has its outcome, which a worker that is stopping must not lose for the sake of a display."""
-        with suppress(asyncio.CancelledError):
-            await self.flush()
+    async def _briefly(self, work: Callable[[], Awaitable[object]], seconds: float) -> bool:
+        """If the attempt has streamed. Half of its time is left for its outcome to travel. False after a cancel."""
+        try:
+            if self._task:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(min(seconds, (self._deadline - monotonic()) / 2)):
+                        await work()
+        except asyncio.CancelledError:
+            return False
+        return True
 
     async def _withdraw(self) -> None:
-        if self._task:
-            with suppress(TimeoutError):
-                # A window that is on its way could arrive after the removal.
-                async with asyncio.timeout(WITHDRAW_SECONDS), self._sending:
-                    self._stop()
-                    await self._publish(None)
+        async with self._sending:  # a window that is on its way could arrive after the removal
+            self._stop()
+            await self._publish(None)
 
     def _stop(self) -> None:
         self._closed = True
@@ -110,9 +120,9 @@ class Publisher(Sink):
                     await asyncio.wait_for(self._written.wait(), REPEAT_SECONDS)
 
     async def _publish_window(self, empty: Window) -> None:
-        news = self._buffer.unpublished
-        first, texts = self._buffer.slide(monotonic())
-        async with self._sending:
+        async with self._turn, self._sending:
+            news = self._buffer.unpublished
+            first, texts = self._buffer.slide(monotonic())
             published = await self._publish(empty.model_copy(update={"first": first, "texts": texts}))
         if not published:
             await asyncio.sleep(self._pace.quiet_interval)

@@ -5,13 +5,15 @@ import threading
 from collections import defaultdict
 from contextlib import aclosing
 from datetime import timedelta
+from time import monotonic
 
 import pytest
 from temporalio.common import RetryPolicy
 
 from gatepost import App, Context, Graph, NotFound, Result, action
 from gatepost.core.client import streams
-from gatepost.core.worker import chunk_buffer
+from gatepost.core.protocol.stream import Pace
+from gatepost.core.worker import chunk_buffer, publisher
 from tests.stages import eventually, listed
 
 AT_ONCE = RetryPolicy(initial_interval=timedelta(milliseconds=1), maximum_attempts=3)
@@ -235,3 +237,68 @@ async def test_an_unknown_run_is_not_found(memory):
     client = await memory.serve(App(one(lambda ctx: Result.done())))
     with pytest.raises(NotFound):
         await listed(client.stream("nothing"))
+
+
+@pytest.fixture
+def long_flush(monkeypatch):
+    """An attempt that has streamed waits for readers for as long as it may, so that a test can act meanwhile."""
+    monkeypatch.setattr(Pace, "exposure", lambda *_: 600)
+    monkeypatch.setattr(publisher, "FLUSH_SECONDS", 600)
+
+
+async def test_a_failed_node_is_not_retried_after_a_cancel_that_came_while_its_chunks_were_shown(memory, long_flush):
+    entered = []
+
+    async def write(ctx):
+        entered.append(ctx.key)
+        if len(entered) == 1:
+            ctx.stream("Dear ")
+        raise ConnectionError("half way")
+
+    client = await memory.serve(one(write, retry=AT_ONCE))
+    run = await client.start("g")
+    async for _ in client.stream(run.run_id):
+        await client.cancel(run.run_id)
+    await asyncio.sleep(0.1)  # retries in memory do not wait
+    assert len(entered) == 1
+
+
+async def test_an_action_that_is_over_keeps_its_result_if_a_rollover_comes_while_its_chunks_are_shown(
+    memory, long_flush
+):
+    @action(risk="low")
+    async def refund(ctx: Context) -> str:
+        ctx.stream("paying")
+        return "paid"
+
+    async def plan(ctx):
+        return Result.propose(refund.call())
+
+    memory.rollover_events = 30
+    client = await memory.serve(one(plan, actions=[refund]))
+    run = await client.start("g")
+    async with aclosing(client.stream(run.run_id)) as stream:
+        await anext(stream)
+    before = (await client.get(run.run_id)).execution_id
+    while (await client.get(run.run_id)).execution_id == before:
+        await client.send(run.run_id, "Hello?")
+    assert (await client.wait(run.run_id)).status == "completed"
+    assert [event.outcome.result for event in await client.audit(run.run_id) if event.outcome] == ["paid"]
+
+
+async def test_the_readers_of_many_runs_share_a_limited_number_of_polls(memory, monkeypatch):
+    monkeypatch.setattr(streams, "FULL_PACE_RUNS", 2, raising=False)
+
+    async def write(ctx):
+        ctx.stream("so far")
+        await asyncio.Future()
+
+    client, polls = await memory.serve(one(write)), []
+    readers = [client.stream((await client.start("g")).run_id) for _ in range(40)]
+    await asyncio.gather(*map(anext, readers))
+    windows, began = client._backend.streams.windows, monotonic()
+    monkeypatch.setattr(client._backend.streams, "windows", lambda id: polls.append(id) or windows(id))
+    await asyncio.sleep(0.5)
+    assert len(polls) <= 2 * (monotonic() - began) / client._backend.streams.pace.interval + len(readers)
+    for reader in readers:
+        await reader.aclose()
