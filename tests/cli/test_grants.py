@@ -32,4 +32,5 @@ async def test_a_grant_is_made_listed_revoked_and_exported_with_its_uses(tempora
         next(each for each in events if each["kind"] == kind) for kind in ("request.approved", "grant.used")
     )
     assert (approved["request"]["grant"], approved["request_id"]) == (used["run_id"], used["request_id"])
+    assert used["request_id"] in (await gatepost("audit", id)).out
     assert (used["grant"]["budget_left"], "grant" in approved) == ({"amount": "59.50"}, False)

@@ -1,6 +1,7 @@
 """Stages, comments, hand-overs and approving several, on the command line."""
 
 import re
+from datetime import timedelta
 
 from gatepost import Policy
 from gatepost.cli.trail import print_trail
@@ -35,6 +36,14 @@ async def test_a_request_its_row_and_its_trail_show_stages_comments_and_hand_ove
     trail = capsys.readouterr().out
     for detail in ("Fine; stage 1 of 3, 1 of 1", "stage 2 of 3: group:finance\n", "from cfo to dee; Ill"):
         assert detail in trail
+
+
+async def test_the_whole_requests_deadline_is_shown_only_if_it_is_not_the_stages(memory, capsys):
+    client = await memory.serve()
+    for timeout, labels in [(None, ["expires"]), (timedelta(days=1), ["expires", "all due"])]:
+        policy = Policy(stages=[Policy(timeout=timeout), Policy()], timeout=timedelta(days=7))
+        print_request(await client.allow("Laptops", "buy", {}, policy=policy))
+        assert re.findall(r"^(?:expires|all due)", capsys.readouterr().out, re.M) == labels
 
 
 async def test_comment_and_reassign(gatepost, temporal):

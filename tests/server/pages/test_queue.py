@@ -58,8 +58,11 @@ async def test_queue_is_paged_filtered_and_searched(memory):
 async def test_row_has_the_values_of_records_without_their_keys(memory):
     client = await memory.serve(shipping)
     lines = [{"item": "Laptop", "quantity": 6}, {"item": "Dock", "quantity": 2}]
-    await client.allow("Buy", "buy", {"supplier": "Acme", "lines": lines, "to": {"city": "Oslo"}, "notes": {}})
-    assert await shown(visitor(client), "/") == ["Acme · Laptop / 6, Dock / 2 · Oslo · {}"]
+    request = await client.allow("Buy", "buy", {"from": "Acme", "lines": lines, "to": {"city": "Oslo"}, "notes": {}})
+    row = "Acme · Laptop / 6, Dock / 2 · Oslo · {}"
+    assert await shown(visitor(client), "/") == [row]
+    await client.approve(request.id, by="ana")
+    assert row in (await visitor(client).get("/settled")).text
 
 
 async def test_people_get_only_the_buttons_that_can_count(memory):
