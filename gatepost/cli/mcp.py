@@ -1,7 +1,7 @@
 """`gatepost mcp`: lock the tools of upstream servers, and try the rules."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,7 +9,6 @@ from gatepost.cli.command import AsJson, Exit
 from gatepost.cli.options import read_json
 from gatepost.cli.output import print_fields, print_json, say
 from gatepost.cli.project import ConfigPath, load_config
-from gatepost.core.model.serialization import Json
 
 if TYPE_CHECKING:
     from gatepost.mcp.config import Config
@@ -67,7 +66,7 @@ def explain(
     )
 
 
-def _policy_fields(policy: dict[str, Json]) -> Iterator[tuple[str, object]]:
+def _policy_fields(policy: dict[str, Any]) -> Iterator[tuple[str, object]]:
     for number, stage in enumerate(policy.get("stages", ()), 1):
         yield f"Stage {number}", "; ".join(f"{key} = {value}" for key, value in stage.items()) or "anyone"
     yield from ((key.replace("_", " ").capitalize(), value) for key, value in policy.items() if key != "stages")
