@@ -40,6 +40,7 @@ TABLE = {
     "GET /api/runs/{run}": "401 401 403 200 404 403 403 200 404 404",
     "GET /api/runs/{run}/audit": "401 401 403 200 404 403 403 200 404 404",
     "GET /api/runs/{ended}/events": "401 401 403 200 404 403 403 200 404 404",
+    "GET /api/runs/{ended}/stream": "401 401 403 204 404 403 403 204 404 404",
     "POST /api/runs/{run}/resume": "401 401 403 200 404 403 403 403 404 404",
     "POST /api/runs/{run}/messages": "401 401 403 200 404 403 403 403 404 404",
     "POST /api/runs/{run}/cancel": "401 401 403 200 404 403 403 403 404 404",
@@ -121,6 +122,7 @@ async def test_each_route_answers_each_kind_of_caller_as_the_table_says(office, 
         ids["refund"] = (await office.opened(run_id=f"r{number}")).rpartition("/")[2]
         ids["question"] = (await office.opened("question", run_id=ids["run"])).rpartition("/")[2]
         await office.sam.post(await office.opened("question", run_id=ids["ended"]) + "/answer", json={"text": "red"})
+        await office.client.result(ids["ended"])
         body = BODIES.get(template.rpartition("/")[2], {}) if method == "POST" else {}
         path, headers = template.format(**ids), headers_of(office, caller)
         got[caller] = status = (await office.stranger.request(method, path, headers=headers, **body)).status_code
