@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from gatepost.core.model import identity
+from gatepost.core.model import chain, identity
 from gatepost.core.model.places import takes_part, unmet_stage
 from gatepost.core.model.receipt import Code, Refusal
 from gatepost.core.model.request import Request, is_own, is_reviewer, reviewer_lists
@@ -20,7 +20,7 @@ def require_reviewer(request: Request, decision: Decision, prefix: str = "") -> 
     sent = f" The groups given were {str(list(decision.groups))[:300]}." if decision.groups else ""
     turn = f" {whose_turn(request)}" if request.policy.stages else ""
     raise Refusal(
-        Code.NOT_ELIGIBLE, f"{prefix}{decision.by} is not among the reviewers: {_reviewers(request)}.{sent}{turn}"
+        Code.NOT_ELIGIBLE, f"{prefix}{decision.by} is not among the reviewers: {_holders(request)}.{sent}{turn}"
     )
 
 
@@ -53,10 +53,9 @@ def require_enough_left(after: Request, what: str, code: Code = Code.NOT_ELIGIBL
     """Refuse `what`, if the request that it leaves could never be approved."""
     if (stage := unmet_stage(after)) is not None:
         where = f"stage {stage}" if after.policy.stages else "this request"
+        who = _in_words(reviewer_lists(after, stage))
         raise Refusal(
-            code,
-            f"{what} would leave too few people for {where}, whose reviewers are {_reviewers(after, stage)}. "
-            "Each person counts once.",
+            code, f"{what} would leave too few people for {where}, whose reviewers are {who}. Each person counts once."
         )
 
 
@@ -68,8 +67,13 @@ def own_run(decision: Decision, what: str) -> Refusal:
 
 def whose_turn(request: Request) -> str:
     stages = len(request.policy.stages or ())
-    return f"It is the turn of {_reviewers(request) or 'anyone'}, in stage {request.stage} of {stages}."
+    return f"It is the turn of {_holders(request) or 'anyone'}, in stage {request.stage} of {stages}."
 
 
-def _reviewers(request: Request, stage: int | None = None) -> str:
-    return " and also ".join(", ".join(each) for each in reviewer_lists(request, stage))[:500]
+def _holders(request: Request) -> str:
+    """The open stage's reviewers, after its hand-overs."""
+    return _in_words(chain.whose_turn(request))
+
+
+def _in_words(lists: list[list[str]]) -> str:
+    return " and also ".join(", ".join(each) for each in lists)[:500]

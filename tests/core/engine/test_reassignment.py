@@ -135,3 +135,12 @@ async def test_places_are_handed_over_only_so_often(memory):
         await send_raw(memory, desk.request, decision="reassign", by=f"p{number}", to=f"p{number + 1}")
     assert (await desk.hand("p100", "tom"), "100 times" in desk.told) == ("invalid", True)
     await desk.approve_in_turn("p100")
+
+
+async def test_a_refusal_names_who_holds_a_place_now(memory):
+    desk = await desk_for(memory, [named("ana"), CFO], reassign=True)
+    await desk.hand("ana", "tom")
+    for by in ("cfo", "eve"):
+        assert await desk.approve(by) == "not_eligible"
+        assert "It is the turn of tom, in stage 1 of 2." in desk.told
+        assert "ana" not in desk.told
