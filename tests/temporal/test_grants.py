@@ -142,16 +142,16 @@ async def test_any_temporal_client_can_grant_and_revoke_and_cannot_jam_the_count
     assert json.loads(sent.input.payloads[0].data) == fields
 
 
-@pytest.mark.parametrize("how", ["reset", "terminate"])
+@pytest.mark.parametrize("how", ["reset to its start", "reset", "terminate"])
 async def test_a_counter_that_is_reset_or_terminated_approves_nothing_more(temporal, how):
     client = await serve(temporal)
     await client.grant("refund", lease=HOUR, uses=1, **ANA)
     assert await passes(client, 1)
     await client.grant("refund", lease=HOUR, **ANA)
-    if how == "reset":
+    if how != "terminate":
         events, described = (await counter(client).fetch_history()).events, await counter(client).describe()
         ends = [each.event_id for each in events if each.HasField("workflow_task_completed_event_attributes")]
-        await reset(client, described.id, (described.run_id, ends[1]))
+        await reset(client, described.id, (described.run_id, ends[1 if how == "reset" else 0]))
     else:
         await counter(client).terminate()
     assert not await passes(client, 1)
@@ -169,3 +169,12 @@ async def test_a_run_that_is_reset_to_before_its_call_asks_a_person(temporal):
         (asked,) = (await client.wait(run.run_id)).requests
         assert (asked.action, asked.status) == ("refund", "pending")
     assert [each.used for each in await listed(client.grants())] == [1]
+
+
+async def test_a_client_whose_clock_is_fast_revokes_all_the_same(temporal, monkeypatch):
+    client = await serve(temporal)
+    grant = await client.grant("refund", lease=HOUR, **ANA)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(client._backend.grants), "now", grant.until)
+        await client.revoke(grant.id, **ANA)
+    assert not await passes(client, 1)

@@ -15,7 +15,7 @@ from gatepost.core.client.grant_history import find_grant, grants_of, trail_of
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, Queued, field_errors, format_errors
 from gatepost.core.model.events import Event
-from gatepost.core.model.grant import GRANT, GRANT_BYTES, REVOKE, Grant, GrantSignal, RevokeSignal, in_force
+from gatepost.core.model.grant import GRANT, GRANT_BYTES, REVOKE, Grant, GrantSignal, RevokeSignal
 from gatepost.core.model.receipt import Code, Receipt, Refused
 from gatepost.core.model.serialization import check_size, dump, plain
 from gatepost.core.protocol.grant_records import digest_of
@@ -55,8 +55,9 @@ class GrantCalls(Calls):
         store = self._backend.grants
         grant = await find_grant(store, trimmed(grant_id))
         signal = self._grant_signal(RevokeSignal, by, groups, None, {"grant": grant.id})
-        if not in_force(grant, store.now):
-            return grant
+        # Only the counter can say that a lease has ended: this machine's clock may be fast.
+        if grant.id not in (each.id for each in await store.in_force(grant.action)):
+            return await find_grant(store, grant.id)
         try:
             return await self._send_to_counter(grant.action, REVOKE, signal)
         except Refused as refused:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Context, Decimal, DecimalException, Inexact
 
+from gatepost.core.model import identity
 from gatepost.core.model.events import Event, EventKind
 from gatepost.core.model.grant import (
     ACTIVE_GRANTS,
@@ -140,8 +141,7 @@ class GrantCounter:
             raise Refusal(
                 Code.EXPIRED, "The lease, which counts from when the grant was sent, ended before it was made."
             )
-        if sum(each.grant.status is GrantStatus.ACTIVE for each in self._held.values()) >= ACTIVE_GRANTS:
-            raise Refusal(Code.INVALID, f"{self._action} has {ACTIVE_GRANTS} active grants, the limit. Revoke one.")
+        self._require_room(signal, check.reviewers)
         return Grant(
             **signal.model_dump(exclude={"id"}),
             id=self._new_id(),
@@ -152,6 +152,17 @@ class GrantCounter:
             budget_left=signal.budget,
             reviewers=check.reviewers,
         )
+
+    def _require_room(self, signal: GrantSignal, reviewers: list[str] | None) -> None:
+        """With a computed policy anyone may grant. They get half of the room, so that the reviewers keep the rest."""
+        active = [each.grant for each in self._held.values() if each.grant.status is GrantStatus.ACTIVE]
+        if len(active) >= ACTIVE_GRANTS:
+            raise Refusal(Code.INVALID, f"{self._action} has {ACTIVE_GRANTS} active grants, the limit. Revoke one.")
+        if reviewers is None or identity.among(reviewers, signal.by, signal.groups):
+            return
+        if sum(not identity.among(reviewers, each.by, each.groups) for each in active) >= (most := ACTIVE_GRANTS // 2):
+            whose = "people whom its policy= does not name"
+            raise Refusal(Code.INVALID, f"{self._action} has {most} active grants by {whose}, the limit. Revoke one.")
 
     def _revoke(self, signal: RevokeSignal, check: SignalCheck, receipt: Receipt, now: datetime) -> str:
         if (held := self._held.get(signal.grant)) is None:

@@ -50,7 +50,7 @@ def _read(name: str, payload: bytes) -> GrantSignal | RevokeSignal:
 
 def _check_grant(app: Deployment, name: str, signal: GrantSignal) -> None:
     with _about("action"):
-        action = _grantable(app, name)
+        action = grantable(app, name)
     longest = _longest_lease(action, app.policy, signal)
     with _about("lease"):
         if signal.lease > longest:
@@ -79,7 +79,7 @@ def _deployed(app: Deployment) -> list[ActionDefinition]:
     return [*dict.fromkeys([*(each for name in app.actions if (each := app.action(ids.CALL, name))), *in_graphs])]
 
 
-def _grantable(app: Deployment, name: str) -> ActionDefinition:
+def grantable(app: Deployment, name: str) -> ActionDefinition:
     """The one action of that name which takes grants."""
     deployed = _deployed(app)
     if not (named := [each for each in deployed if each.name == name]):
@@ -120,7 +120,7 @@ def reviews(policy: Policy, by: str, groups: tuple[str, ...]) -> bool:
 def _reviewers(app: Deployment, name: str) -> list[str] | None:
     """Nobody, if the action is gone or no longer takes grants."""
     with suppress(Invalid):
-        return _entries(_policies(_grantable(app, name), app.policy))
+        return _entries(_policies(grantable(app, name), app.policy))
     return []
 
 

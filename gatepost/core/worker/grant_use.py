@@ -8,15 +8,16 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from gatepost.core.graph.action import ActionDefinition
+from gatepost.core.model import identity
 from gatepost.core.model.errors import Invalid, describe
 from gatepost.core.model.grant import Grant
 from gatepost.core.model.log import log
-from gatepost.core.model.policy import Policy
+from gatepost.core.model.policy import Policy, stage_of
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json, canonical, digest
 from gatepost.core.protocol.activities import ActionInput, DrawInput, DrawResult, GrantUse
 from gatepost.core.protocol.grant_records import Confirm, Draw
-from gatepost.core.worker.grant_terms import VARIABLES, reviews
+from gatepost.core.worker.grant_terms import VARIABLES, grantable, reviews
 from gatepost.core.worker.host import Host
 from gatepost.core.worker.served_app import ServedApp
 
@@ -26,13 +27,16 @@ if TYPE_CHECKING:
 
 async def draw(served: ServedApp, task: DrawInput, host: Host) -> DrawResult:
     request = task.request
-    action = served.app.action(request.graph, request.action or "")
-    grants = (
-        [each for each in await host.grants.in_force(action.name) if _would_settle(each, request)] if action else []
-    )
+    try:
+        action = grantable(served.app, request.action or "")
+    except Invalid:  # a deploy has taken it away, or given its name to a second action
+        return DrawResult(use=None)
+    if action != served.app.action(request.graph, action.name):
+        return DrawResult(use=None)
+    grants = [each for each in await host.grants.in_force(action.name) if _would_settle(each, request)]
     # A condition may take a good part of a second, and the event loop has heartbeats to send.
-    wanted = await asyncio.to_thread(_draw_for, action, request, grants) if action and grants else None
-    if action is None or wanted is None:
+    wanted = await asyncio.to_thread(_draw_for, action, request, grants) if grants else None
+    if wanted is None:
         return DrawResult(use=None)
     answer = await host.grants.ask(action.name, wanted)
     if (grant := answer.grant) is None:
@@ -46,12 +50,13 @@ async def doubt(task: ActionInput, policy: Policy | None, host: Host) -> str | N
     assert task.grant
     question = Confirm(grant=task.grant, call=_call(task.request_id or "", task.params))
     try:
+        starter = await host.started_by()
         grant = (await host.grants.ask(task.action, question)).grant
     except Exception as error:  # raised from here, it would pass for the action's own failure
         return f"The standing approval {task.grant} could not be confirmed. {describe(error)}"
     if grant is None:
         return f"The standing approval {task.grant} was revoked, or has ended."
-    if policy and not (_allows(policy, grant) and reviews(policy, grant.by, tuple(grant.groups))):
+    if policy and not (_allows(policy, grant) and _vote_counts(policy, grant, starter)):
         return f"The policy of {task.action} no longer allows the standing approval {task.grant}."
     return None
 
@@ -63,6 +68,11 @@ def _would_settle(grant: Grant, request: Request) -> bool:
 
 def _allows(policy: Policy, grant: Grant) -> bool:
     return policy.standing is not None and grant.lease <= policy.standing
+
+
+def _vote_counts(policy: Policy, grant: Grant, starter: str | None) -> bool:
+    barred = identity.same(starter, grant.by) and not stage_of(policy, 1).self_approval
+    return not barred and reviews(policy, grant.by, tuple(grant.groups))
 
 
 def _draw_for(action: ActionDefinition, request: Request, grants: list[Grant]) -> Draw | None:

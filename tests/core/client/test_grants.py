@@ -310,3 +310,36 @@ async def test_limits_and_unknown_ids_are_named(memory):
         with pytest.raises(NotFound) as missing:
             await client.revoke(id, **ANA)
         assert missing.value.code == "unknown_grant"
+
+
+async def test_those_whom_only_a_computed_policy_may_name_leave_room_for_the_reviewers(memory):
+    client = await serve(memory, computed=lambda amount: None)
+    for number in range(ACTIVE_GRANTS // 2):
+        await client.grant("refund", lease=HOUR, by=f"outsider-{number}")
+    with pytest.raises(Refused, match="10 active grants by people whom its policy= does not name"):
+        await client.grant("refund", lease=HOUR, by="eve")
+    await client.grant("refund", lease=HOUR, **ANA)
+    assert await passes(client, 1)
+
+
+async def test_a_grant_does_not_cover_another_action_that_is_deployed_under_its_name(memory):
+    first = refunds()
+    client = await memory.serve(App(actions=[first]))
+    await client.grant("refund", lease=HOUR, **ANA)
+    client._memory._serve(App(desk(refunds()), actions=[first]))
+    assert (await client.invoke("desk")).status == "waiting"
+
+
+async def test_a_call_of_the_makers_own_is_withheld_once_self_approval_is_gone(memory, monkeypatch):
+    client = await serve(memory, Policy(reviewers=["group:finance"], standing=HOUR, self_approval=True))
+    await client.grant("refund", lease=HOUR, **ANA)
+    assert await passes(client, 1, by="ana")
+    store = client._memory.grants
+    ask = store.ask
+
+    async def draw_and_deploy(*args):
+        client._memory._serve(App(actions=[refunds()]))
+        return await ask(*args)
+
+    monkeypatch.setattr(store, "ask", draw_and_deploy)
+    assert not await passes(client, 1, by="ana")
