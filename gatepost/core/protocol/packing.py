@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from pydantic_core import from_json
 
-from gatepost.core.model.serialization import Json, Record, digest, dump
-from gatepost.core.protocol.values import SMALLEST_BYTES, Path, Source, Values, at, members, parts
+from gatepost.core.model.serialization import Json, Record, dump
+from gatepost.core.protocol.values import SMALLEST_BYTES, Path, Source, Values, at, members, name_of, parts
 
 SINCE = 2
 """The engine that a packed payload needs."""
@@ -69,7 +69,7 @@ class Packer:
 
     def listed(self, version_field: str) -> bytes:
         """The payload whole, which any release can read, with a list of the values that it has."""
-        self._has = {digest(data): path for path, data in self._found}
+        self._has = {name_of(data): path for path, data in self._found}
         return self._written(version_field, ())
 
     def _if_large(self, path: Path) -> bytes | None:
@@ -79,7 +79,7 @@ class Packer:
     def _take(self, path: Path, data: bytes) -> None:
         value = at(self._record, path)
         if not self._refer(path, value, data, 0) and self._adds:
-            self._has[name := digest(data)] = path
+            self._has[name := name_of(data)] = path
             self._values.add(name, value)
 
     def _refer(self, path: Path, value: Json, data: bytes, depth: int) -> bool:

@@ -1,5 +1,6 @@
 """The large values that an execution's history holds, by which a later payload can refer to one in place of a copy."""
 
+import hashlib
 from collections.abc import Iterator
 from functools import reduce
 from operator import getitem
@@ -8,7 +9,7 @@ from pydantic import BaseModel
 from pydantic_core import from_json, to_json
 
 from gatepost.core.model.events import Event
-from gatepost.core.model.serialization import Json, Record, digest, dump
+from gatepost.core.model.serialization import Json, Record, dump
 
 SMALLEST_BYTES = 1_000
 """A reference to less would save too little."""
@@ -66,12 +67,17 @@ class Values:
             self.size += len(dump(self._named[name]))
             self._sources[name] = Source(value=name)
             self._index(name, self._named[name], ())
-        return self._sources.get(digest(data))
+        return self._sources.get(name_of(data))
 
     def _index(self, name: str, value: Json, path: Path) -> None:
         for key, part, data in parts(value, len(path)):
-            self._sources.setdefault(digest(data), Source(value=name, part=(*path, key)))
+            self._sources.setdefault(name_of(data), Source(value=name, part=(*path, key)))
             self._index(name, part, (*path, key))
+
+
+def name_of(data: bytes) -> str:
+    """A whole digest: whoever could make two values of one name could have one approved and the other acted on."""
+    return hashlib.sha256(data).hexdigest()
 
 
 def request_name(event: Event) -> str:
