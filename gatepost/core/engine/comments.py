@@ -12,6 +12,8 @@ from gatepost.core.model.signals import CommentSignal, Decision, ReassignSignal
 
 RUN_BYTES = 3 * limits.COMMENTS_BYTES
 """Of the comments and hand-overs on all of a run's open requests. One snapshot must be able to carry them."""
+VOTE_BYTES = 410_000
+"""The same for the comments of their votes: a hundred of the longest, in ASCII."""
 
 
 def commented(request: Request, signal: CommentSignal, now: datetime) -> Request:
@@ -42,6 +44,14 @@ def require_room(signal: Decision, open_requests: Iterable[Request]) -> None:
         if held + len(dump(signal)) > RUN_BYTES:
             most = f"{RUN_BYTES:,} bytes of comments and hand-overs"
             raise Refusal(Code.INVALID, f"The open requests of a run hold at most {most}. Settle some first.")
+
+
+def overflows(vote: Decision, open_requests: Iterable[Request]) -> bool:
+    """Whether the run's open requests have no room for this vote's comment."""
+    if vote.decision not in ("approve", None) or not vote.comment:
+        return False
+    held = sum(len(dump(each.comment)) for request in open_requests for each in request.votes if each.comment)
+    return held + len(dump(vote.comment)) > VOTE_BYTES
 
 
 def _fit(comments: list[Comment]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Unpack
 
-from gatepost.core.engine.comments import require_room
+from gatepost.core.engine.comments import overflows, require_room
 from gatepost.core.engine.journal import Journal
 from gatepost.core.engine.receipts import Receipts
 from gatepost.core.engine.review import Change, Review, Upgrade
@@ -117,11 +117,14 @@ class OpenRequests:
         if decision.request_id is None and arrival and arrival.open != (request.id,):
             self.refuse(decision, unnamed(list(arrival.open)))
             return
+        # The vote still counts, and its event has the comment.
+        trail_only = checked.verdict != "reject" and overflows(decision, self.listed) and upgrade(2)
+        counted = decision.model_copy(update={"comment": None}) if trail_only else decision
         try:
             if not request.status.open:
                 raise SettledRequest.of(request).refusal()
             require_room(decision, self.listed)
-            changes = review.decide(decision, checked, received, upgrade)
+            changes = review.decide(counted, checked, received, upgrade)
         except Refusal as refusal:
             self.refuse(decision, refusal, request.id)
             return

@@ -15,6 +15,7 @@ from gatepost.core.engine.position import Position
 from gatepost.core.engine.receipts import Receipts
 from gatepost.core.engine.review import Review
 from gatepost.core.model.events import EventFields, EventKind
+from gatepost.core.model.outcome import NOT_KEPT, Outcome
 from gatepost.core.model.receipt import Code, Refusal
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunStatus
@@ -26,9 +27,17 @@ from gatepost.core.protocol.packing import PackedSize
 from gatepost.core.protocol.requests import StoredRequests
 from gatepost.core.protocol.snapshot import Job, Snapshot
 from gatepost.core.protocol.transitions import Preview, Propose
+from gatepost.core.protocol.values import SMALLEST_BYTES
 
 PREVIEW_MARGIN = 20_000
 """Room that a preview leaves in the context, for its request and the reply."""
+OUTCOME_MARGIN = 1_000
+"""Room that a result leaves for the outcome of each call of its step."""
+RESULT_GRACE = 20_000
+"""How far outcomes may take the context past its limit, so that the largest parameters and result fit together.
+
+Only outside a fork, where the next step drops them. A branch keeps its outcomes until its join.
+"""
 
 
 @dataclass(frozen=True)
@@ -122,7 +131,10 @@ class RunState(ABC):
 
     @property
     def size(self) -> int:
-        return self.size_with(0)
+        size, root = self.size_with(0), self.position.root
+        has_outcomes = root.cursor.settled or root.context.outcomes
+        graced = size > self.position.rules.context_bytes and has_outcomes and self.upgrade(2)
+        return size - RESULT_GRACE if graced else size
 
     def size_with(self, more: int) -> int:
         """What counts toward the context's limit, with that many bytes more.
@@ -172,6 +184,19 @@ class RunState(ABC):
             errors = {"params": f"would take the run's context past {limit:,} bytes"}
             return CheckResult(errors=errors, verdict=checked.verdict, arrival=checked.arrival)
         return checked.model_copy(update={"preview": checked.preview and self.fitting(checked.preview, beside=more)})
+
+    def fitting_result(self, job: Job, outcome: Outcome) -> Outcome:
+        """The outcome, without its result if that has no room in the context. The run must outlast an action's end."""
+        if len(dump(outcome.result)) < SMALLEST_BYTES:
+            return outcome
+        calls, limit, size = self.proposed_with(job).calls, self.position.rules.context_bytes, PackedSize()
+        size.add(calls[job.index or 0])
+        more = size.add(outcome) + OUTCOME_MARGIN * len(calls)
+        grace = 0 if self.position.branches[job.branch].parent else RESULT_GRACE
+        if self.size_with(more) <= limit + grace or not self.upgrade(2):
+            return outcome
+        error = f"The result of {outcome.action} would take the run's context past {limit:,} bytes. {NOT_KEPT}"
+        return outcome.model_copy(update={"result": None, "error": error})
 
     def fitting(self, preview: Preview, beside: int = 0) -> Preview:
         """The preview, or a failed one if the context has no room for it and that many bytes `beside`."""

@@ -11,6 +11,8 @@ from gatepost.core.model.serialization import Json, Record, dump
 
 T = TypeVar("T")
 
+NOT_KEPT = "The action did run, but its result could not be kept."
+
 
 class Ending(StrEnum):
     """The values of an edge's `on`, from the one that wins when calls differ to the one that yields."""

@@ -9,6 +9,7 @@ from gatepost.core.graph.invoke import invoke
 from gatepost.core.model import ids, limits
 from gatepost.core.model.errors import Invalid, Unavailable, describe
 from gatepost.core.model.log import log
+from gatepost.core.model.outcome import NOT_KEPT
 from gatepost.core.model.policy import APPROVALS, approvals_needed, stage_numbers
 from gatepost.core.model.serialization import check_size, dump, plain
 from gatepost.core.protocol.activities import (
@@ -104,7 +105,5 @@ def _done(result: object, action: str) -> ActionResult:
         value = plain(result, f"The result of {action}")
         check_size(len(dump(value)), limits.ACTION_RESULT_BYTES, f"The result of {action}")
     except Exception as error:
-        return ActionResult(
-            how="done", reason=f"{describe(error)} The action did run, but its result could not be kept."
-        )
+        return ActionResult(how="done", reason=f"{describe(error)} {NOT_KEPT}")
     return ActionResult(how="done", result=value)

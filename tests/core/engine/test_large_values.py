@@ -314,3 +314,48 @@ async def test_a_delivery_whose_history_is_gone_is_given_up_and_holds_up_no_othe
         return [event.kind for event in heard if event.run_id == "deleted"]
 
     assert (events[0].kind, await eventually(delivered)) == ("request.opened", ["run.started"])
+
+
+async def test_parameters_and_a_result_at_their_limits_fit_together(stage):
+    plan, report = "p" * (500_000 - len('{"plan":"","env":"prod"}')), "r" * (500_000 - len('""'))
+    client = await stage.serve(deploys(Policy(), plans=[plan], shown=str, then=lambda plan, env: report))
+    [request] = (await client.invoke("g")).requests
+    await client.approve(request.id, by="ana")
+    run = await client.wait(request.run_id)
+    assert (run.status, run.state) == ("completed", {"size": len(report)})
+
+
+@pytest.mark.parametrize("each", [False, True])
+async def test_a_result_with_no_room_in_the_context_is_left_out_and_its_action_is_done(memory, each):
+    @action(policy=Policy())
+    async def export(number: int) -> str:
+        return f"{number}{REPORT}"
+
+    async def propose(ctx):
+        return Result.propose(*map(export.call, [ctx.item] if each else range(3)))
+
+    async def nothing(ctx):
+        return Result.done()
+
+    graph = Graph("g").add_node("a", nothing).add_node("plan", propose, actions=[export])
+    client = await memory.serve(graph.add_edge("a", "plan", each="items" if each else None))
+    run = await client.invoke("g", state={"items": [0, 1, 2], "kept": "k" * 50_000})
+    await client.approve_all(run.requests, by="ana")
+    assert (await client.wait(run.run_id)).status == "completed"
+    outcomes = [event.outcome for event in await client.audit(run.run_id) if event.outcome]
+    assert [(each.status, bool(each.result)) for each in outcomes] == [("done", True), *[("done", False)] * 2]
+    assert "The action did run, but its result could not be kept." in outcomes[-1].error
+
+
+async def test_votes_count_and_fit_a_snapshot_however_much_comes_with_them(memory):
+    words = "\U0001f44d" * 4_000
+    memory.rollover_events = 1_500
+    client = await memory.serve(deploys(Policy(quorum=40), plans="abcd", shown=str))
+    run = await client.invoke("g")
+    for number in range(39):
+        await client.approve_all(run.requests, by=f"voter-{number}", comment=words)
+    await roll_over(memory, run.run_id)
+    assert len(client._memory._runs[run.run_id][-1].args[0]) < 500_000
+    assert [len(each.votes) for each in (await client.get(run.run_id)).requests] == [39] * 4
+    assert [event.text for event in await client.audit(run.run_id) if event.kind == "request.voted"] == [words] * 156
+    assert (await client.reject(run.requests[0].id, by="ana", comment=words)).votes[-1].comment == words
