@@ -120,6 +120,11 @@ class ExecutionHistory:
         self._poll_token = response.next_page_token
         return response.history.events
 
+    async def parsed(self) -> None:
+        """Wait while a page is being parsed. Halfway through one, a workflow task seems to have done nothing."""
+        async with self._parsing:
+            pass
+
     async def _take(self, events: Sequence[HistoryEvent]) -> None:
         """A caller who is cancelled must not leave the others a view with half an event in it."""
         await asyncio.shield(self._parse(events))

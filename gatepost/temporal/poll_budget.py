@@ -19,6 +19,7 @@ class PollBudget:
     def __init__(self, most: int) -> None:
         self._most, self._open = most, set[object]()
         self._refused_until = self._backoff = self._next_check = 0.0
+        self._in_line = 0
 
     def has_room(self, *, active: bool) -> bool:
         most = self._most if active else self._most * 3 // 4
@@ -40,10 +41,20 @@ class PollBudget:
             self._backoff = min(2 * self._backoff, LONGEST_BACKOFF) if again and self._backoff else 1.0
             self._refused_until = now + random.uniform(self._backoff / 2, self._backoff)
 
+    @contextmanager
+    def in_line(self) -> Iterator[None]:
+        """Around a wait for a check."""
+        self._in_line += 1
+        try:
+            yield
+        finally:
+            self._in_line -= 1
+
     def wait_for_check(self) -> float:
-        """The seconds until a quiet run's turn to be looked at."""
+        """The seconds until a quiet run's turn to be looked at. Those who have left the line do not put it off."""
         now = monotonic()
-        self._next_check = max(self._next_check, now) + 1 / CHECKS_A_SECOND
+        last = min(max(self._next_check, now), now + self._in_line / CHECKS_A_SECOND)
+        self._next_check = last + 1 / CHECKS_A_SECOND
         return max(self._next_check - now, 0.5)
 
 

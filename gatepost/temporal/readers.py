@@ -71,6 +71,7 @@ class HistoryReader:
                 if monotonic() - down_since > OUTAGE_SECONDS:
                     raise
                 await asyncio.sleep(0.25)
+        await self._shared.history.parsed()
         self._seen = self._shared.history.changes
 
 
@@ -102,6 +103,7 @@ class Readers:
         else:
             return await self.follow(run_id, latest.execution.run_id, skip_context)
         self._keep(key, shared)
+        await shared.history.parsed()
         return HistoryReader(shared)
 
     async def _open(self, key: Key, execution_id: str | None) -> SharedPoll:

@@ -92,7 +92,7 @@ class Waiters:
         if seconds > 2 * SWEEP_SECONDS and (self._sweep is None or self._sweep.done()):
             self._sweep = asyncio.create_task(self._wake_closed())
         try:
-            with suppress(TimeoutError):
+            with self.budget.in_line(), suppress(TimeoutError):
                 await asyncio.wait_for(wake.wait(), seconds)
         finally:
             self._sleeping[run_id].discard(wake)

@@ -135,3 +135,55 @@ def test_one_client_serves_one_event_loop_after_another(server):
     for _ in range(2):
         with pytest.raises(TimeoutError):
             asyncio.run(client.wait(run_id, timeout=0.05))
+
+
+async def test_waits_that_were_given_up_do_not_put_off_the_turn_of_later_ones(temporal, monkeypatch):
+    client = await temporal.serve(App(actions=[pay]))
+    run = await client.propose(pay.call(40))
+    other = await another_client(client, monkeypatch, 0)
+    sleeper = other._backend._readers.waiters
+    for _ in range(1_000):
+        given_up = asyncio.create_task(sleeper._sleep(run.run_id))
+        await asyncio.sleep(0)
+        given_up.cancel()
+        await asyncio.wait([given_up])
+    assert sleeper.budget.wait_for_check() <= 1
+
+
+async def test_what_one_caller_changes_in_a_result_no_other_caller_sees(temporal):
+    @action(risk=Risk.MEDIUM)
+    async def order(items: list[str]) -> list[str]:
+        return items
+
+    client = await temporal.serve(App(actions=[order]))
+    run = await client.propose(order.call(["tea"]))
+    run.requests[0].params["items"].append("gin")
+    assert (await client.wait(run.run_id)).requests[0].params == {"items": ["tea"]}
+    (await client.approve(run.requests[0].id, by="ana")).params["items"].append("gin")
+    assert (await client.wait_decision(run.requests[0].id)).params == {"items": ["tea"]}
+    (await client.result(run.run_id)).outcome.result.clear()
+    assert (await client.result(run.run_id)).outcome.result == ["tea"]
+    async for event in client.events(run.run_id):
+        if event.request:
+            event.request.params.clear()
+    assert (await client.wait_decision(run.requests[0].id)).params == {"items": ["tea"]}
+
+
+async def test_a_waiter_never_sees_a_workflow_task_half_read(temporal, monkeypatch):
+    client = await temporal.serve(App(actions=[pay]))
+    run = await client.propose(pay.call(40))
+    other = await another_client(client, monkeypatch, 0)
+    reader, take = await other._backend.follow(run.run_id), HistoryParser.take
+    await client.comment(run.requests[0].id, "Soon", by="ana")
+
+    async def as_with_a_remote_codec(parser, event):
+        await take(parser, event)
+        await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(HistoryParser, "take", as_with_a_remote_codec)
+    catching_up = asyncio.create_task(other._backend.follow(run.run_id))
+    while not (reader.view.mid_task or catching_up.done()):
+        await asyncio.sleep(0)
+    await reader.advance()
+    assert reader.view.open[run.requests[0].id].comments
+    await catching_up

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from copy import deepcopy
 from uuid import uuid4
 
 from gatepost.core.client import history
@@ -42,7 +43,7 @@ async def send_signal(
     if receipt is None or receipt.code is Code.UNKNOWN_REQUEST:
         receipt = await _worked_out(backend, reader.view, signal, receipt)
     if not receipt.accepted:
-        raise Refused(receipt, reader.view.requests.get(receipt.request_id or ""))
+        raise Refused(receipt, deepcopy(reader.view.requests.get(receipt.request_id or "")))
     return reader, receipt
 
 
@@ -58,11 +59,12 @@ async def read_run(backend: Backend, run_id: str, *, skip_context: bool, to_wait
 
 
 async def find_request(backend: Backend, view: RunView, request_id: str) -> Request:
+    """A copy, since other callers share the view."""
     if request_id in view.requests:
-        return view.requests[request_id]
+        return deepcopy(view.requests[request_id])
     for event in reversed(await history.events(backend, view)):
         if event.request is not None and event.request.id == request_id:
-            return event.request
+            return deepcopy(event.request)
     raise NotFound(unknown_request(view.run_id, request_id).message, "unknown_request")
 
 
