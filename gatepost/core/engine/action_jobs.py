@@ -291,6 +291,7 @@ class ActionJobs:
             result=result,
             error=error,
         )
+        outcome = run.fitting_result(job, outcome)
         if status in (Ending.DONE, Ending.FAILED):
             self._run.call_event(EventKind(f"action.{status}"), job, outcome=outcome, text=outcome.error or note)
         run.jobs.drop(job)
