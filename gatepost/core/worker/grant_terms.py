@@ -54,7 +54,8 @@ def _check_grant(app: Deployment, name: str, signal: GrantSignal) -> None:
     longest = _longest_lease(action, app.policy, signal)
     with _about("lease"):
         if signal.lease > longest:
-            raise Invalid(f"The lease is {signal.lease}, and the policy of {name} allows {longest} at most.")
+            asked, most = (f"{each / timedelta(hours=1):,.6g} hour(s)" for each in (signal.lease, longest))
+            raise Invalid(f"The lease is {asked}, and the policy of {name} allows {most} at most.")
     parameters = action.parameters.schema.get("properties") or {}
     with _about("where", "The grant's where cannot be used. "):
         if signal.where is not None:

@@ -234,7 +234,7 @@ async def test_a_grant_that_is_sent_again_is_made_once_and_stays_revoked(stage):
 @pytest.mark.parametrize(
     ("given", "field", "words"),
     [
-        ({"lease": "9h"}, "lease", "allows 8:00:00 at most"),
+        ({"lease": "9h"}, "lease", "allows 8 hour"),
         ({"lease": "soon"}, "lease", "not a duration"),
         ({"lease": None}, "lease", "required"),
         ({"where": "params.amount <="}, "where", "is not CEL"),
@@ -285,7 +285,7 @@ async def test_under_rules_a_grant_covers_only_what_a_rule_with_standing_matches
     refund = refunds(None)
     refund._definition.rules = ToolRules("pin", [Rule.of(1, small), Rule.of(2, other)])
     client = await memory.serve(App(actions=[refund]))
-    with pytest.raises(Refused, match="allows 1:00:00 at most"):
+    with pytest.raises(Refused, match="allows 1 hour"):
         await client.grant("refund", lease=2 * HOUR, by="ana")
     await client.grant("refund", lease=HOUR, by="ana")
     assert [await passes(client, 1, fee=fee) for fee in (1, 7, 10)] == [True, False, False]
