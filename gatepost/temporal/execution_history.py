@@ -51,6 +51,11 @@ class ExecutionHistory:
     def view(self) -> RunView:
         return self._parser.view
 
+    @property
+    def held_bytes(self) -> int:
+        """About what the view holds. A payload that is compressed, or in the payload store, is small in its event."""
+        return max(self.size, self._parser.decoded_bytes)
+
     async def read(self) -> None:
         """Read it from the start."""
         request = GetWorkflowExecutionHistoryRequest(namespace=self._temporal.namespace, execution=self._execution)

@@ -53,7 +53,7 @@ class HistoryParser:
         self._results: dict[str, tuple[Activity, Payload]] = {}
         self._ours = self._worked = self._in_task = self._marked = False
         self._completed_at: datetime | None = None
-        self.task_queue = ""
+        self.task_queue, self.decoded_bytes = "", 0
         self.view: RunView
 
     def foreign(self, task_queue: str | None) -> bool:
@@ -126,6 +126,7 @@ class HistoryParser:
         self.task_queue, self._marked = started.task_queue.name, MARK in started.memo.fields
         context = WorkflowSerializationContext(namespace=self._namespace, workflow_id=self._run_id)
         args = await decode_payloads(self._converter.with_context(context), started.input.payloads)
+        self.decoded_bytes += sum(map(len, args))
         execution_id = self._execution_id or started.original_execution_run_id
         self.view = RunView(self._run_id, started.workflow_type.name, execution_id, _time(event), args, self._on_step)
         self.view.skip_context = self._part_store is None
@@ -183,7 +184,9 @@ class HistoryParser:
                 is_local=activity[2],
             )
             converter = converter.with_context(context)
-        return (await decode_payloads(converter, [payload]))[0]
+        [data] = await decode_payloads(converter, [payload])
+        self.decoded_bytes += len(data)
+        return data
 
 
 def _time(event: HistoryEvent) -> datetime:

@@ -139,8 +139,10 @@ class Readers:
         return ExecutionHistory(temporal, run_id, execution_id, parser, self._task_queue)
 
     def _keep(self, key: Key, shared: SharedPoll) -> None:
-        self._kept[key] = self._followed[key] = shared
-        self._kept.move_to_end(key)
-        size = sum(each.history.size for each in self._kept.values())
+        self._followed[key] = shared
+        self._kept.pop(key, None)
+        if not shared.history.view.fetched.items:  # parts of a context from the payload store may be 40 MB
+            self._kept[key] = shared
+        size = sum(each.history.held_bytes for each in self._kept.values())
         while len(self._kept) > KEPT_HISTORIES or size > KEPT_BYTES:
-            size -= self._kept.popitem(last=False)[1].history.size
+            size -= self._kept.popitem(last=False)[1].history.held_bytes

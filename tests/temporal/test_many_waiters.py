@@ -164,7 +164,7 @@ async def test_what_one_caller_changes_in_a_result_no_other_caller_sees(temporal
     (await client.result(run.run_id)).outcome.result.clear()
     assert (await client.result(run.run_id)).outcome.result == ["tea"]
     async for event in client.events(run.run_id):
-        if event.request:
+        if event.request is not None:
             event.request.params.clear()
     assert (await client.wait_decision(run.requests[0].id)).params == {"items": ["tea"]}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
+from copy import deepcopy
 from datetime import datetime, timedelta
 
 from gatepost.core.client import history, lifecycle
@@ -225,7 +226,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
                 view = reader.view
                 for event in await history.events(self._backend, view, after) if view.seq > after else ():
                     after = event.seq
-                    yield event
+                    yield deepcopy(event)  # others share the view
 
     async def stream(self, run_id: str) -> AsyncGenerator[Chunk]:
         """What the run's nodes and actions give to `ctx.stream`, from now until the run ends."""

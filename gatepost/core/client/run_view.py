@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from datetime import datetime
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from gatepost.core.engine.waiting_for import in_a_line, other_waits
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, NotFound
 from gatepost.core.model.events import Event, EventKind
+from gatepost.core.model.message import own_copy
 from gatepost.core.model.outcome import Ending, Outcome
 from gatepost.core.model.receipt import Receipt, is_receipt_of
 from gatepost.core.model.request import Request, sole_question
@@ -135,6 +137,7 @@ class RunView:
         return self.position.merged_context().whole(self.fetched)
 
     def run(self) -> Run:
+        """Its caller may change what is in it. Others may share the view."""
         position, context, by = self.position, self.merged_context(), self.origin.sender.by
         if not self.begun:
             with suppress(Invalid):
@@ -150,9 +153,9 @@ class RunView:
             started_by=by,
             text=position.text,
             error=self.error,
-            messages=[*context.messages, *unread],
+            messages=[*map(own_copy, [*context.messages, *unread])],
             state=clone(context.state),
-            requests=list(self.open.values()),
+            requests=deepcopy(list(self.open.values())),
             listening=self._listening(),
             waiting_for=self.waiting_for(),
             next=self._next(),
@@ -177,7 +180,7 @@ class RunView:
                 return Outcome(
                     id=self.run_id, action=call.action, params=call.params or {}, status=Ending.FAILED, error=self.error
                 )
-        return outcome_of(self.position, self.run_id, self.error)
+        return deepcopy(outcome_of(self.position, self.run_id, self.error))
 
     def checkpoint(self, context: ContextData | None = None, node: str | None = None) -> Checkpoint:
         context = context.whole(self.fetched) if context else self.merged_context()
