@@ -9,7 +9,8 @@ from gatepost.cli.command import guarded
 # In the order of `--help`, each as module:function.
 COMMANDS = [
     *("init:init", "workers:dev", "workers:worker", "serve:serve", "serve:token"),
-    *("call:call", "runs:start", "runs:resume", "review:inbox", "review:approve", "review:reject"),
+    *("call:call", "runs:start", "runs:resume", "runs:send"),
+    *("review:inbox", "review:approve", "review:reject"),
     *("review:comment", "review:reassign"),
     *("grants:grant", "grants:grants", "grants:revoke"),
     *("runs:runs", "runs:show", "watch:watch", "decisions:decisions", "audit:audit", "graph:graph", "check:check"),

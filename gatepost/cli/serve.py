@@ -49,7 +49,8 @@ async def serve(
 def token(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The person or program, as the audit will name them.")],
     scopes: Annotated[
-        list[str], typer.Option("--scope", metavar="SCOPE", help="start, a2a, review, audit or delegate. Repeatable.")
+        list[str],
+        typer.Option("--scope", metavar="SCOPE", help="start, a2a, send, review, audit or delegate. Repeatable."),
     ],
     groups: Annotated[list[str] | None, typer.Option("--group", metavar="GROUP", help="Repeat for more.")] = None,
     show: Annotated[bool, typer.Option("--print", help="Print the settings, and leave .env alone.")] = False,

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from gatepost.core.client.base import RunInput
@@ -17,7 +17,7 @@ from gatepost.core.model.chunk import Chunk
 from gatepost.core.model.errors import NotFound, RunExists, suggest
 from gatepost.core.model.events import Event
 from gatepost.core.model.policy import Policy, Risk
-from gatepost.core.model.receipt import unnamed
+from gatepost.core.model.receipt import Code, Refused, unnamed
 from gatepost.core.model.request import Request, RequestStatus, sole_question
 from gatepost.core.model.run import Run, RunStatus, RunSummary
 from gatepost.core.model.serialization import Json
@@ -136,6 +136,7 @@ class Access(Voting):
         *,
         prompt: str | None = None,
         reason: str | None = None,
+        not_before: datetime | None = None,
         run_id: str | None = None,
         key: str | None = None,
     ) -> Follower:
@@ -145,7 +146,7 @@ class Access(Voting):
             raise NotFound(f"There is no action {action[:80]!r}. {suggest(action[:80], app.actions)}", "unknown_action")
         with starting(self.caller, "call", run_id, key) as run_id:
             follower = await self._client.start_call(
-                action, params, run_id=run_id, by=self.caller.name, prompt=prompt, reason=reason
+                action, params, run_id=run_id, by=self.caller.name, prompt=prompt, reason=reason, not_before=not_before
             )
         self._require_started(follower.view.run())
         return follower
@@ -226,6 +227,23 @@ class Access(Voting):
         await self._own_run(run_id)
         with resendable():
             return await self._client.send(run_id, text, by=self.caller.name, id=signal_id(self.caller, key))
+
+    async def send_event(
+        self, run_id: str, topic: str, *, data: Json = None, text: str | None = None, key: str | None = None
+    ) -> Run | None:
+        """To the caller's own run, or with the scope `send` to any. None if the caller may not see the run."""
+        self.require(Scope.START, Scope.SEND)
+        if not self.can(Scope.SEND):
+            await self._own_run(run_id)
+        by, id = self.caller.name, signal_id(self.caller, key)
+        try:
+            with resendable():
+                run = await self._client.send(run_id, text, topic=topic, data=data, by=by, id=id)
+        except Refused as refused:
+            if refused.code == Code.NOTHING_OPEN:  # its message says how the run ended, and who decided
+                raise Denied(refused.code, f"Run {run_id} has ended, and takes no more events.") from None
+            raise
+        return run if self.sees_run(run) else None
 
     async def cancel(self, run_id: str, *, reason: str | None = None, timeout: timedelta | None = None) -> Run:
         before = await self._own_run(run_id)

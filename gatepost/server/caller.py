@@ -13,6 +13,7 @@ from gatepost.core.model.serialization import Record
 class Scope(StrEnum):
     START = "start"
     A2A = "a2a"
+    SEND = "send"
     REVIEW = "review"
     AUDIT = "audit"
     DELEGATE = "delegate"

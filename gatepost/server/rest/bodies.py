@@ -1,6 +1,6 @@
 """What the API takes and gives."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, StrictStr, model_validator
 
@@ -9,10 +9,12 @@ from gatepost.core.model.durations import Duration
 from gatepost.core.model.events import Event
 from gatepost.core.model.identity import Name
 from gatepost.core.model.policy import Risk
+from gatepost.core.model.received import Topic
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunSummary
 from gatepost.core.model.serialization import Json, Record
 from gatepost.core.model.start_input import AllowFields
+from gatepost.core.model.times import Time
 
 Comment = Annotated[StrictStr, Field(max_length=limits.COMMENT_LENGTH)]
 Revision = Annotated[int, Field(strict=True, ge=1, description="The revision of the request that you saw.")]
@@ -86,6 +88,7 @@ class DirectCall(Body):
     params: dict[str, Json] | None = None
     prompt: StrictStr | None = None
     reason: StrictStr | None = None
+    not_before: Time | None = None
     run_id: StrictStr | None = None
 
 
@@ -96,7 +99,17 @@ class Resume(Body):
 
 
 class Send(Body):
-    text: StrictStr
+    text: StrictStr | None = None
+    topic: Topic | None = None
+    data: Json = None
+
+    @model_validator(mode="after")
+    def _message_or_event(self) -> Self:
+        if self.topic is None and self.data is not None:
+            raise ValueError("data belongs to an event, so it needs a topic")
+        if self.topic is None and self.text is None:
+            raise ValueError("give a message's text, or an event's topic")
+        return self
 
 
 class Cancel(Body):

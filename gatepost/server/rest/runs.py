@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Body, Header, Query
 from starlette.responses import Response
@@ -24,6 +24,8 @@ DEEPEST = 10_000
 CANCEL_WAIT = timedelta(seconds=10)
 
 Count = Annotated[int, Query(ge=0, description="The `next` of the page before.")]
+
+_NOT_SHOWN: dict[int | str, dict[str, Any]] = {204: {"description": "The event is stored. You may not read the run."}}
 
 router = new_router("runs")
 
@@ -93,10 +95,16 @@ async def resume(access: Granted, run_id: str, body: Resume, wait: Wait = 10, ke
     return reply(await _after(access, await access.resume(run_id, **dict(body), key=key), wait))
 
 
-@router.post("/{run_id:id}/messages", response_model=Run)
+@router.post("/{run_id:id}/messages", response_model=Run, responses=_NOT_SHOWN)
 async def send(access: Granted, run_id: str, body: Send, wait: Wait = 0, key: Key = None) -> Response:
-    """Add a message to the conversation of your run. It never settles a request."""
-    return reply(await _after(access, await access.send(run_id, body.text, key=key), wait))
+    """Add a message to the conversation of your run, or with a `topic` send an event. Neither settles a request.
+
+    With the scope `send`, an event may go to any run.
+    """
+    if body.topic is None:
+        return reply(await _after(access, await access.send(run_id, body.text or "", key=key), wait))
+    run = await access.send_event(run_id, body.topic, data=body.data, text=body.text, key=key)
+    return reply(await _after(access, run, wait)) if run else Response(status_code=204)
 
 
 @router.post("/{run_id:id}/cancel", response_model=Run)
