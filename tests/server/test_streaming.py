@@ -1,7 +1,8 @@
 """Chunks over server-sent events, A2A and MCP."""
 
+import asyncio
 import json
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 
 import httpx
 import pytest
@@ -9,6 +10,9 @@ from a2a.server.tasks.task_manager import append_artifact_to_task
 from a2a.types import Task, TaskArtifactUpdateEvent
 from google.protobuf.json_format import ParseDict
 
+from gatepost import Graph, Result
+from gatepost.core.client.delegate import DelegateClient
+from gatepost.server.a2a.following import _news
 from gatepost.server.app import create_app
 from tests.server.a2a.conftest import Agent, message
 from tests.server.conftest import PEOPLE, refusal
@@ -116,3 +120,28 @@ async def test_over_mcp_an_actions_chunks_are_its_progress(memory, protocol):
         assert text(await client.call_tool("build", progress_callback=progress)) == "built"
     assert [said for _, said in told if said in ("compiling", "linking")] == ["compiling", "linking"]
     assert [step for step, _ in told] == list(range(1, len(told) + 1))
+
+
+async def test_a_slow_a2a_caller_hears_of_a_pause_before_the_chunks_that_follow_it(memory):
+    go = asyncio.Event()
+
+    async def write(ctx):
+        ctx.stream("after" if ctx.reply else "before")
+        await (asyncio.Future() if ctx.reply else go.wait())
+        return Result.interrupted("More?")
+
+    client = await memory.serve(Graph("letter").add_node("write", write))
+    run, told = await client.start("letter"), []
+    async with aclosing(_news(await DelegateClient(client).follow(run.run_id), 0)) as stream:
+        async for news in stream:
+            told.append(news[0].text if isinstance(news, list) else news[1].status)
+            if told[-1] == "before":
+                go.set()
+                await client.wait(run.run_id)
+                resuming = asyncio.create_task(client.resume(run.run_id, "Yes", by="sam"))
+                async with aclosing(client.stream(run.run_id)) as chunks:
+                    await anext(chunks)
+            elif told[-1] == "after":
+                break
+    resuming.cancel()
+    assert told == ["running", "before", "waiting", "running", "after"]

@@ -10,6 +10,7 @@ from gatepost.core.client.delegate import Follower
 from gatepost.core.client.run_view import RunView, StatusChange
 from gatepost.core.client.streams import Subscription
 from gatepost.core.model.chunk import Chunk
+from gatepost.core.model.run import RunStatus
 from gatepost.listeners.a2a.status import state_of
 from gatepost.listeners.a2a.task import TaskView
 from gatepost.server.a2a.call import Call
@@ -98,6 +99,8 @@ async def _status_changes(
             if latest is not run_view:
                 # A rollover goes on from where it was. A reset repeats status changes that have been sent.
                 at, run_view = 0 if run_view.following else len(latest.status_changes) - 1, latest
+            if run_view.status is not RunStatus.RUNNING:
+                subscription.follow(run_view)  # a slow caller must hear of a pause before the chunks after it
             for change in run_view.status_changes[at:]:
                 yield run_view, change
             at = len(run_view.status_changes)
