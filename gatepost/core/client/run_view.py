@@ -35,7 +35,7 @@ from gatepost.core.protocol.journal import Page, PageReader, ResultApplied
 from gatepost.core.protocol.offload import FetchedParts
 from gatepost.core.protocol.requests import SettledRequest, StoredRequests
 from gatepost.core.protocol.snapshot import Job, Snapshot, read_snapshot
-from gatepost.core.protocol.transitions import Go, Listen, StepResult
+from gatepost.core.protocol.transitions import Go, StepResult
 from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import decode
 
@@ -167,7 +167,7 @@ class RunView:
         if self.status.ended:
             return None
         stall = self.error if self.status is RunStatus.STALLED else None
-        listening = any(each.timeout is None for each in self._listens_for_messages())
+        listening = self._listening() and any(each.timeout is None for each in self.position.listening.values())
         return in_a_line([*self.open.values()], other_waits(len(self.open), stall, listening, self._waits))
 
     def outcome(self) -> Outcome | None:
@@ -354,11 +354,7 @@ class RunView:
         )
 
     def _listening(self) -> bool:
-        return bool(self._listens_for_messages())
-
-    def _listens_for_messages(self) -> list[Listen]:
-        steps = (branch.cursor.next for branch in self._leaves())
-        return [step for step in steps if isinstance(step, Listen) and step.topic is None]
+        return self.begun and not self.status.ended and bool(self.position.listening)
 
     def _leaves(self) -> list[Branch]:
         return list(self.position.root.leaves()) if self.begun and not self.status.ended else []
