@@ -203,6 +203,7 @@ LIMITS = {
     "Comments on": "COMMENTS",
     "The text of all": "COMMENTS_BYTES",
     "The same and hand-overs": comments.RUN_BYTES,
+    "Votes' own comments": comments.VOTE_BYTES,
     "Hand-overs": "REASSIGNMENTS",
     "Requests approved at once": "BATCH",
     "A preview": "PREVIEW_BYTES",

@@ -62,7 +62,7 @@ def short(value):
 
 
 async def reading(history):
-    """What a client makes of one execution, or None for a delivery workflow's."""
+    """What a client makes of one execution, or None if it is no run's."""
     if history.workflow_id.startswith("gatepost."):
         return None
     run_view = await read(history, STORING, "default")

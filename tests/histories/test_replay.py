@@ -5,8 +5,9 @@ import json
 import pytest
 from temporalio.client import WorkflowHistory
 
+from gatepost.core.model.grant import GRANTS
 from gatepost.core.protocol.activities import RECORD
-from gatepost.temporal.deploy_check.replay import Started, comparable, journal, replay
+from gatepost.temporal.deploy_check.replay import Started, comparable, journal, read, replay
 from gatepost.temporal.workflows.delivery import DELIVER
 from tests.histories.features import FEATURES
 from tests.histories.record import HERE, STORING, reading
@@ -32,9 +33,9 @@ def recorded(history):
             yield Started(RECORD, [details["result"].payloads[0].data], True)
 
 
-def pages(started):
+def pages(started, view):
     """In the order of their events: Temporal writes a workflow task's markers and its activities apart."""
-    found = (page.model_copy(update={"events": tuple(map(comparable, page.events))}) for page in journal(started))
+    found = (page.model_copy(update={"events": tuple(map(comparable, page.events))}) for page in journal(started, view))
     return sorted(found, key=lambda page: ([each.seq for each in page.events], page.model_dump_json()))
 
 
@@ -49,7 +50,11 @@ async def test_replay_writes_the_recorded_journal(name):
     for history, _ in executions(name):
         before, again = list(recorded(history)), await replay(history, STORING, "default")
         assert before or b"superseded_by" in b"".join(event.SerializeToString() for event in history.events)
-        assert pages(again) == pages(before)
+        if history.workflow_id.startswith(GRANTS):
+            assert [each.args for each in again if each.name == RECORD] == [each.args for each in before]
+            continue
+        view = None if history.workflow_id.startswith("gatepost.") else await read(history, STORING, "default")
+        assert pages(again, view) == pages(before, view)
         assert handed_over(again) == handed_over(before)
 
 

@@ -1,4 +1,4 @@
-"""One short run per feature. Each function gets a stage of its own, and starts its run under the id given."""
+"""Questions, approvals, branches, and what operators and outages do to a run."""
 
 import asyncio
 import tempfile
@@ -18,19 +18,13 @@ from gatepost.core.model.serialization import dump
 from gatepost.core.model.signals import WATCH
 from tests.core.engine import shop
 from tests.core.engine.parts import answer, ask, echo, log, reaches, returns, roll_over, wire
+from tests.histories.features.recording import begin, ends, feature, proposing
 from tests.histories.malformed import send_each_twice
 from tests.mcp.shops import Shop, rule
 from tests.stages import eventually
 from tests.temporal.test_racing_operators import closed, held_up
 
-FEATURES = {}
-WITH_A_STORE = {"payload_store"}
 GATE = {"gate": ask("gate")}
-
-
-def feature(record):
-    FEATURES[record.__name__] = record
-    return record
 
 
 class Amount(BaseModel):
@@ -40,18 +34,6 @@ class Amount(BaseModel):
 @action(risk=Risk.HIGH, policy=Policy(editable=True))
 async def refund(amount: int) -> str:
     return f"refunded {amount}"
-
-
-def proposing(call):
-    return Graph("g").add_node("plan", returns(Result.propose(call, reason="It is due")), actions=[call.action])
-
-
-async def begin(stage, run_id, graph, state=None, **options):
-    return await (await stage.serve(graph, **options)).invoke("g", "Go", run_id=run_id, state=state, by="sam")
-
-
-async def ends(stage, run_id, status="completed"):
-    await reaches(stage.client, run_id, status)
 
 
 @feature
