@@ -25,6 +25,11 @@ report.add_argument("--decisions", type=int, default=10_000)
 commands.add_parser("stored_bytes", help="how a history grows with votes and with large values")
 streaming = commands.add_parser("streaming", help="how soon a chunk arrives, and what streaming stores")
 streaming.add_argument("--short", type=int, default=30)
+against = commands.add_parser("against", help="this code against an earlier commit, taking turns")
+against.add_argument("commit")
+against.add_argument("--rounds", type=int, default=6)
+many = commands.add_parser("many_clients", help="many answers to one run, and a decision beside many waiters")
+many.add_argument("--waiters", type=int, default=5_000)
 commands.add_parser("sizing", help="what one run costs Temporal, and how quickly the command starts")
 
 
