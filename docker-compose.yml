@@ -94,6 +94,7 @@ services:
     environment:
       <<: *settings
       GATEPOST_ROLLOVER_EVENTS:
+      GATEPOST_INDEX_INBOX:
       GATEPOST_WEBHOOK_SECRET:
       GATEPOST_WEBHOOK_URL:
       GATEPOST_WEBHOOK_KINDS:

@@ -9,6 +9,8 @@ import httpx
 
 from gatepost.server.tokens import new_token
 from gatepost.temporal.devserver.server import free_port
+from gatepost.temporal.index import LONG
+from gatepost.temporal.settings import Settings
 from tests.processes import http_process
 
 GROUPS = ["finance", *(f"team-{number}" for number in range(19))]
@@ -31,6 +33,8 @@ async def first_page(server, client, requests):
 
 async def _report(http, requests):
     whole = {"/": f"{requests:,} requests", "/api/approvals": f'"total":{requests}}}'}
+    if Settings.load().index_inbox and requests > LONG:
+        whole = {"/": "At least ", "/api/approvals": '"next":"'}
     print(f"{requests:,} pending; the very first page, cold: {await _ms(http, '/', whole['/']):.0f} ms")
     for path, proof in whole.items():
         # On a timetable: waiting for each answer first would take fewer samples just when the server is slow.

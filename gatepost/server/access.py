@@ -1,14 +1,16 @@
 """The client, held to one caller's rights. REST, the pages, A2A and MCP reach the client through this alone."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from gatepost.core.client.base import RunInput
 from gatepost.core.client.delegate import Follower
 from gatepost.core.client.edits import first_proposal
+from gatepost.core.client.inbox import InboxFilter
 from gatepost.core.client.queued import QueuedDecision
 from gatepost.core.client.run_view import RunView
 from gatepost.core.graph.action import Action
@@ -21,7 +23,8 @@ from gatepost.core.model.receipt import Code, Refused, unnamed
 from gatepost.core.model.request import Request, RequestStatus, sole_question
 from gatepost.core.model.run import Run, RunStatus, RunSummary
 from gatepost.core.model.serialization import Json
-from gatepost.server.cache import Place
+from gatepost.core.model.urgency import entries_of
+from gatepost.server.cache import Found, Place
 from gatepost.server.caller import Scope
 from gatepost.server.idempotency import resendable, signal_id, starting
 from gatepost.server.problems import Denied
@@ -53,11 +56,19 @@ class Access(Voting):
     idempotency key: the same call under the same key counts once, and another caller's key never collides with it.
     """
 
-    async def inbox(self, *, everything: bool = False) -> list[Request]:
-        """The open requests that are left for the caller, or all that are listed for them. It may lag a moment."""
+    async def inbox(
+        self, enough: Callable[[list[Request]], bool], *, everything: bool, graph: str | None = None, start: int = 0
+    ) -> Found:
+        """The open requests that are left for the caller, or all that are listed for them. It may lag a moment.
+
+        A long inbox is read from the rank `start`, for that graph alone, and only until there are `enough`.
+        """
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
-        listed = await self._site.open_requests.read()
-        return list(filter(self.lists if everything else self.awaited_by, listed))
+        anyones = (everything and self.can(Scope.AUDIT)) or (self.caller.unverified and self.can(Scope.START))
+        wanted = InboxFilter(None if anyones else entries_of(self._by, self.caller.groups), graph, start)
+        mine = partial(filter, self.lists if everything else self.awaited_by)
+        listed, end = await self._site.open_requests.find(wanted, lambda listed: enough(list(mine(listed))))
+        return Found(list(mine(listed)), end)
 
     async def split(self, listed: list[Request], at: Place) -> tuple[list[Request], list[Request]]:
         """Of what `inbox` gave, the requests before a place and those after it."""

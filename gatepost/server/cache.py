@@ -1,23 +1,41 @@
-"""A disposable copy of the listing. It is for showing: a decision always goes to the run."""
+"""Disposable copies of the listing. They are for showing: a decision always goes to the run."""
 
 import asyncio
 from bisect import bisect_left, bisect_right
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from time import monotonic
+from typing import NamedTuple
 
 from gatepost.core.client.base import BaseClient
-from gatepost.core.client.reviews import urgency
+from gatepost.core.client.inbox import InboxFilter, Part, head, is_long
 from gatepost.core.model import ids
 from gatepost.core.model.errors import GatepostError, NotFound
 from gatepost.core.model.request import Request
+from gatepost.core.model.urgency import urgency
 
 QUICK = 0.25
 """Seconds that a reader will wait for a fresher listing."""
 OLDEST = 60.0
 LAG = 2.0
 """Seconds by which Temporal's listing is taken to trail a run."""
+SLOWEST = 5.0
+"""The most seconds between refreshes. Parts of a long inbox always wait so long, since each reviewer has their own."""
+DEPTHS = (125, 600, 2000, 5000)
+"""How many requests of a long inbox are read, one after the other, until enough of them match."""
+KEPT = 20_000
+"""Requests in all parts. Past it, those that were read longest ago are dropped."""
 
 Place = tuple[float, float, str]
+Notes = dict[str, tuple[float, Request]]
+
+
+class Found(NamedTuple):
+    """`end` is how far a long inbox was read, or None if no request follows."""
+
+    requests: list[Request]
+    end: Place | None
 
 
 def place(request: Request) -> Place:
@@ -26,34 +44,76 @@ def place(request: Request) -> Place:
     return deadline, opened, request.id
 
 
+class _Copy:
+    """Of one listing. One refresh runs at a time, and only while somebody reads."""
+
+    def __init__(self, load: Callable[[], Awaitable[Part]], noted: Notes, pause: float = 0.0) -> None:
+        self._list, self._noted, self._pause = load, noted, pause
+        self.listed = Part([], False)
+        self.merged: Part | None = None
+        self.refresh: asyncio.Task[None] | None = None
+        self._failure: GatepostError | None = None
+        self._began, self._ended, self._took = -OLDEST, -OLDEST, 0.0
+
+    async def read(self) -> Part:
+        """If the last refresh failed it raises, so that an outage is never an empty inbox."""
+        age = monotonic() - self._ended
+        if self.refresh is None and (self._failure or age >= min(max(4 * self._took, self._pause), SLOWEST)):
+            self.refresh = asyncio.create_task(self._load())
+        if self.refresh is not None:
+            if age >= OLDEST:
+                await asyncio.shield(self.refresh)
+            elif self._took < QUICK or self._failure:
+                await asyncio.wait([self.refresh], timeout=QUICK)
+        if self._failure:
+            raise self._failure.with_traceback(None)
+        self.merged = self.merged or self._merge()
+        return self.merged
+
+    def _merge(self) -> Part:
+        listed, more = self.listed
+        # A settled request never opens again, so its note can outlast any lag.
+        noted = [each for time, each in self._noted.values() if time > self._began - LAG or not each.status.open]
+        latest = sorted(({each.id: each for each in [*listed, *noted]}).values(), key=urgency)
+        if more:  # what lies past the end would seem to follow it directly
+            latest = latest[: bisect_right(latest, urgency(listed[-1]), key=urgency)] if listed else []
+        return Part([each for each in latest if each.status.open], more)
+
+    async def _load(self) -> None:
+        began = monotonic()
+        try:
+            self.listed, self._failure, self._began = await self._list(), None, began
+        except GatepostError as error:
+            self._failure = error
+        finally:
+            self.refresh = None
+        self._ended = monotonic()
+        self._took = 0.0 if self._failure else self._ended - began
+        self.merged = None
+
+
 class OpenRequests:
-    """The inbox of everyone. One refresh runs at a time, and only while somebody reads."""
+    """The inbox of everyone: one copy of it all or, where it is long, of the parts that people are looking at."""
 
     def __init__(self, client: BaseClient) -> None:
         self._client = client
-        self._listed: list[Request] = []
-        self._merged: list[Request] | None = None
-        self._noted: dict[str, tuple[float, Request]] = {}
-        self._refresh: asyncio.Task[None] | None = None
-        self._failure: GatepostError | None = None
-        self._ended, self._took = -OLDEST, 0.0
+        self._noted: Notes = {}
+        self._whole = _Copy(self._list_whole, self._noted)
+        self._parts: dict[tuple[InboxFilter, int], _Copy] = {}
 
     async def read(self) -> list[Request]:
-        """In the inbox's order. If the last refresh failed it raises, so that an outage is never an empty inbox."""
-        age = monotonic() - self._ended
-        if self._refresh is None and age >= min(4 * self._took, 5.0):
-            self._refresh = asyncio.create_task(self._load())
-        if self._refresh is not None:
-            if age >= OLDEST:
-                await asyncio.shield(self._refresh)
-            elif self._took < QUICK or self._failure:
-                await asyncio.wait([self._refresh], timeout=QUICK)
-        if self._failure:
-            raise self._failure.with_traceback(None)
-        if self._merged is None:
-            latest = {each.id: each for each in self._listed} | {id: each for id, (_, each) in self._noted.items()}
-            self._merged = sorted((each for each in latest.values() if each.status.open), key=urgency)
-        return self._merged
+        """In the inbox's order. Of a long inbox, only the most urgent."""
+        return (await self.find(InboxFilter(), lambda _: True)).requests
+
+    async def find(self, wanted: InboxFilter, enough: Callable[[list[Request]], bool]) -> Found:
+        """The wanted requests, and perhaps others. Of a long inbox, `enough` of the first, as far as `DEPTHS` go."""
+        if not (found := await self._whole.read()).more:
+            return Found(found.requests, None)
+        for depth in DEPTHS:
+            found = await (copy := self._part(wanted, depth)).read()
+            if not found.more or enough(found.requests):
+                break
+        return Found(found.requests, place(copy.listed.requests[-1]) if found.more else None)
 
     async def split(self, listed: list[Request], at: Place) -> tuple[list[Request], list[Request]]:
         """The listed requests that come before the place, and those that come after it."""
@@ -76,7 +136,8 @@ class OpenRequests:
         self._noted[request.id] = (now, request if known.status.open else known)
         while (oldest := next(iter(self._noted))) and now - self._noted[oldest][0] > 2 * OLDEST:
             del self._noted[oldest]
-        self._merged = None
+        for copy in [self._whole, *self._parts.values()]:
+            copy.merged = None
 
     def just_settled(self) -> set[str]:
         """The runs in which this server saw a request settled so lately that the listing may not have it."""
@@ -84,28 +145,30 @@ class OpenRequests:
         return {each.run_id for time, each in self._noted.values() if time > recent and not each.status.open}
 
     async def close(self) -> None:
-        if self._refresh is not None:
-            self._refresh.cancel()
-            await asyncio.wait([self._refresh])
+        running = [copy.refresh for copy in [self._whole, *self._parts.values()] if copy.refresh]
+        for refresh in running:
+            refresh.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
+    def _part(self, wanted: InboxFilter, depth: int) -> _Copy:
+        copy = self._parts.pop((wanted, depth), None)
+        sizes = {key: max(len(each.listed.requests), DEPTHS[0]) for key, each in self._parts.items()}
+        kept = sum(sizes.values())
+        for key, size in sizes.items():
+            if kept > KEPT and self._parts[key].refresh is None:
+                del self._parts[key]
+                kept -= size
+        copy = copy or _Copy(partial(head, self._client, wanted, depth), self._noted, SLOWEST)
+        return self._parts.setdefault((wanted, depth), copy)
+
+    async def _list_whole(self) -> Part:
+        if await is_long(self._client):
+            return Part([], True)
+        self._parts = {key: copy for key, copy in self._parts.items() if copy.refresh}
+        return Part([each async for each in self._client.inbox()], False)
 
     async def _opening_order(self, run_id: str) -> list[str]:
         with suppress(NotFound):
             trail = await self._client.audit(run_id)
             return list(dict.fromkeys(event.request.id for event in trail if event.request is not None))
         return []
-
-    async def _load(self) -> None:
-        began = monotonic()
-        try:
-            self._listed, self._failure = [each async for each in self._client.inbox()], None
-        except GatepostError as error:
-            self._failure = error
-        finally:
-            self._refresh = None
-        self._ended = monotonic()
-        self._took = 0.0 if self._failure else self._ended - began
-        # A settled request never opens again, so its note can outlast any lag.
-        self._noted = {
-            id: (time, each) for id, (time, each) in self._noted.items() if time > began - LAG or not each.status.open
-        }
-        self._merged = None

@@ -24,6 +24,7 @@ from gatepost.core.model.run import RunStatus, RunSummary
 from gatepost.listeners.dispatch import route_to_push_configs
 from gatepost.temporal.delivery.queue import enqueue, workflow_id_prefix
 from gatepost.temporal.grants import TemporalGrants
+from gatepost.temporal.index import Index
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.markers import TemporalMarkers
 from gatepost.temporal.payload_store.parts import PartStore
@@ -46,6 +47,7 @@ class TemporalBackend:
         self.temporal, self.task_queue = temporal, task_queue
         self.namespace = temporal.namespace
         self._listing = Listing(temporal, task_queue)
+        self._index = Index(self._listing, task_queue)
         self.markers = TemporalMarkers(temporal, task_queue)
         self.grants = TemporalGrants(temporal, task_queue)
         self.streams = TemporalStreams(temporal)
@@ -193,10 +195,13 @@ class TemporalBackend:
         return self._listing.runs(graph, status, by)
 
     def waiting(self) -> AsyncIterator[Waiting]:
-        return self._listing.waiting()
+        return self._listing.waiting(self._listing.waiting_query, set())
+
+    async def long_inbox(self) -> Index | None:
+        return self._index if await self._index.is_long() else None
 
     def open_executions(self) -> AsyncIterator[Listed]:
-        return self._listing.open_executions()
+        return self._listing.settling(self._listing.settling_query)
 
     def closed_executions(
         self, since: datetime | None, until: datetime | None, margin: timedelta

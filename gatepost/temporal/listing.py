@@ -1,8 +1,8 @@
 """Lists runs and open requests from Temporal's visibility store. A listing lags, so nothing is decided from one."""
 
 import json
-from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, suppress
 from datetime import UTC, datetime, timedelta
 
 from pydantic import TypeAdapter
@@ -70,24 +70,45 @@ class Listing:
                     seen.add(summary.run_id)
                     yield summary
 
-    async def waiting(self) -> AsyncIterator[Waiting]:
-        seen: set[str] = set()
-        async for page in self._pages(f"{self._ours} AND {_OPEN} AND {INBOX.name} = 'open'", 1000):
+    @property
+    def waiting_query(self) -> str:
+        return f"{self._ours} AND {_OPEN} AND {INBOX.name} = 'open'"
+
+    @property
+    def settling_query(self) -> str:
+        # An approval outside a graph has one request, so while that is open it has settled nothing.
+        return f"{self._ours} AND {_OPEN} AND (WorkflowType != '{ids.APPROVAL}' OR {INBOX.name} IS NULL)"
+
+    def closed_query(self, since: datetime) -> str:
+        return f"{self._ours} AND ExecutionStatus != 'Running' AND CloseTime > '{since.isoformat()}'"
+
+    async def waiting(self, query: str, seen: set[str]) -> AsyncIterator[Waiting]:
+        """Those of the query's runs that are not in `seen`, to which they are added."""
+        async for page in self._pages(query, 1000):
             for info in page:
                 if (run_id := info.execution.workflow_id) not in seen and self._holds(info):
                     seen.add(run_id)
                     yield Waiting(run_id, await self._requests(info))
 
-    async def open_executions(self) -> AsyncIterator[Listed]:
-        # An approval outside a graph has one request, so while that is open it has settled nothing.
-        query = f"{self._ours} AND {_OPEN} AND (WorkflowType != '{ids.APPROVAL}' OR {INBOX.name} IS NULL)"
+    async def settling(self, query: str) -> AsyncIterator[Listed]:
+        """Those of the query's executions that may have settled a request."""
         async for page in self._pages(query, 1000):
             for info in filter(self._holds, page):
                 settled = await self._settled(info)
-                if settled is None or _keyword(info, STATUS.name) not in _AT_REST:
+                if info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING:
+                    yield _listed(info, settled, info.close_time.ToDatetime(UTC))
+                elif settled is None or _keyword(info, STATUS.name) not in _AT_REST:
                     yield _listed(info, settled, None)
                 elif settled.latest:
                     yield _listed(info, settled, settled.latest)
+
+    async def count(self, query: str) -> int:
+        return (await backing_off(self._temporal, lambda: self._temporal.count_workflows(query))).count
+
+    async def sample(self, query: str, attribute: str, size: int) -> list[str]:
+        """The attribute's values in the executions that were started last."""
+        async with aclosing(self._pages(query, size)) as pages:
+            return [value for info in await anext(pages, []) if (value := _keyword(info, attribute))]
 
     async def closed_executions(
         self, since: datetime | None, until: datetime | None, margin: timedelta
@@ -160,7 +181,7 @@ class Listing:
                 latest.setdefault(info.execution.workflow_id, info.execution.run_id)
         return {each.execution_id for each in ended if latest.get(each.run_id, each.execution_id) != each.execution_id}
 
-    async def _pages(self, query: str, size: int) -> AsyncIterator[Sequence[WorkflowExecutionInfo]]:
+    async def _pages(self, query: str, size: int) -> AsyncGenerator[Sequence[WorkflowExecutionInfo]]:
         temporal = self._temporal
         request = ListWorkflowExecutionsRequest(namespace=temporal.namespace, query=query, page_size=size)
         while True:

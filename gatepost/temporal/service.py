@@ -48,6 +48,8 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         client, app = self._client, self._served.app
         await search_attributes.register(client.temporal)
+        if self._served.worker_rules.indexed and not await search_attributes.register_index(client.temporal):
+            self._served.worker_rules = self._served.worker_rules.model_copy(update={"indexed": False})
         async with self._served.lifespan():
             chores = [*map(asyncio.create_task, [self._wake_stalled(), gauge_open_requests(client, app.graphs)])]
             try:
@@ -68,9 +70,10 @@ class Service:
 
 
 def worker_rules(client: Client) -> Rules:
-    storage = client.temporal.data_converter.external_storage
+    storage, settings = client.temporal.data_converter.external_storage, Settings.load()
     return Rules(
         context_bytes=client._backend.context_bytes,
         offload_bytes=max(storage.payload_size_threshold, 1) if storage else None,
-        rollover_events=Settings.load().rollover_events,
+        rollover_events=settings.rollover_events,
+        indexed=settings.index_inbox,
     )

@@ -19,6 +19,7 @@ class Settings(Section):
     payload_store: str | None = None
     rollover_events: Annotated[int, Field(ge=20, le=10_000)] = 4000
     max_polls: Annotated[int, Field(ge=0, le=100_000)] = 400
+    index_inbox: bool = False
 
 
 def temporal_options() -> ClientConnectConfig:

@@ -169,6 +169,9 @@ class MemoryBackend:
             if executions[-1].run.requests.reviews:
                 yield Waiting(run_id, executions[-1].run.requests.listed)
 
+    async def long_inbox(self) -> None:
+        return None
+
     async def open_executions(self) -> AsyncIterator[Listed]:
         for run_id, executions in list(self._runs.items()):
             if not executions[-1].closed:

@@ -96,9 +96,9 @@ async def test_open_streams_are_limited_and_end_when_the_server_stops(memory):
         assert b"run.started" in await held.aread()
 
 
-async def test_many_readers_share_one_listing_and_an_outage_is_not_an_empty_inbox():
+async def test_many_readers_share_one_listing_and_an_outage_is_not_an_empty_inbox(office):
     class Listing:
-        calls, down = 0, False
+        calls, down, _backend = 0, False, office.client._backend
 
         async def inbox(self):
             self.calls += 1

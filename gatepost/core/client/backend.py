@@ -1,6 +1,6 @@
 """What the client needs of the place that holds runs: Temporal, or memory."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
@@ -46,6 +46,23 @@ class Listed:
     latest: datetime | None = None
     closed: bool = False
     surely_a_run: bool = False
+
+
+@dataclass(frozen=True)
+class InboxFilter:
+    """The requests with one of these `entries` in their audience, of this graph, and from the rank `start` on."""
+
+    entries: frozenset[str] | None = None
+    graph: str | None = None
+    start: int = 0
+
+
+class InboxIndex(Protocol):
+    def waiting(self, wanted: InboxFilter) -> AsyncGenerator[tuple[list[Waiting], int | None]]:
+        """Runs, each once, and the rank below which every wanted request has now been given. The last has None."""
+
+    def open_executions(self, since: datetime | None, margin: timedelta) -> AsyncGenerator[Listed]:
+        """As the backend's, each before any whose `latest` is before one of its decisions. Some may close meanwhile."""
 
 
 class Backend(Protocol):
@@ -116,6 +133,9 @@ class Backend(Protocol):
     def runs(self, graph: str | None, status: RunStatus | None, by: str | None) -> AsyncIterator[RunSummary]: ...
 
     def waiting(self) -> AsyncIterator[Waiting]: ...
+
+    async def long_inbox(self) -> InboxIndex | None:
+        """The index, if so many waiting runs are in it that it costs less than `waiting`."""
 
     def open_executions(self) -> AsyncIterator[Listed]:
         """All but those that began a run and are known to have settled nothing."""

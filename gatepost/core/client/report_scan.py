@@ -116,19 +116,33 @@ class Scan:
         The open ones are listed first, so that one which closes in between is not lost.
         """
         since, until = self._wanted.since, None if self._before.time == NEVER else self._before.time
+        async with aclosing(self._open_executions()) as running:
+            upcoming, last = await anext(running, None), NEVER
+            for fresh in self._fresh:
+                yield fresh
+            async for closed in self._backend.closed_executions(since, until, SKEW):
+                if _bound(closed) > last:
+                    raise Unavailable("Temporal does not list closed workflows by their close time, as a report needs.")
+                last = _bound(closed)
+                while upcoming and _bound(upcoming) >= last:
+                    yield upcoming
+                    upcoming = await anext(running, None)
+                if self._in_range(closed):
+                    yield closed
+            while upcoming:
+                yield upcoming
+                upcoming = await anext(running, None)
+
+    async def _open_executions(self) -> AsyncGenerator[Listed]:
+        if index := await self._backend.long_inbox():
+            async with aclosing(index.open_executions(self._wanted.since, SKEW)) as executions:
+                async for each in executions:
+                    if self._in_range(each):
+                        yield each
+            return
         running = [each async for each in self._backend.open_executions() if self._in_range(each)]
-        running = sorted([*self._fresh, *running], key=_bound)
-        last = NEVER
-        async for closed in self._backend.closed_executions(since, until, SKEW):
-            if _bound(closed) > last:
-                raise Unavailable("Temporal does not list closed workflows by their close time, as a report needs.")
-            last = _bound(closed)
-            while running and _bound(running[-1]) >= last:
-                yield running.pop()
-            if self._in_range(closed):
-                yield closed
-        while running:
-            yield running.pop()
+        for each in sorted(running, key=_bound, reverse=True):
+            yield each
 
     def _in_range(self, listed: Listed) -> bool:
         since = self._wanted.since

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from contextlib import aclosing
+from datetime import timedelta
 from functools import partial
 from itertools import islice
 
 from gatepost.core.client.arguments import group_list, person, trimmed, within
 from gatepost.core.client.batch import each_of
 from gatepost.core.client.calls import Calls
+from gatepost.core.client.inbox import InboxFilter, parts
 from gatepost.core.client.signaling import find_request, send_signal
 from gatepost.core.model import ids, limits
 from gatepost.core.model.durations import duration
-from gatepost.core.model.errors import GatepostError, Invalid, NotFound
+from gatepost.core.model.errors import GatepostError, Invalid
 from gatepost.core.model.read_back import sendable
 from gatepost.core.model.request import Request, has_voted
 from gatepost.core.model.serialization import Json
 from gatepost.core.model.signals import RESUME
-
-NEVER = datetime.max.replace(tzinfo=UTC)
+from gatepost.core.model.urgency import entries_of
 
 
 class ReviewCalls(Calls):
@@ -34,17 +34,13 @@ class ReviewCalls(Calls):
 
         The calls of one proposal come in the order proposed.
         """
-        found, by, mine = [], person(by), group_list(groups) or []
-        async for waiting in self._backend.waiting():
-            if waiting.requests is not None:
-                found += waiting.requests
-            else:
-                with suppress(NotFound):
-                    found += (await self._read(waiting.run_id, skip_context=True)).view.open.values()
-        if by is not None or mine:
-            found = [each for each in found if each.may_decide(by or "", mine) and not has_voted(each, by)]
-        for request in sorted(found, key=urgency):
-            yield request
+        by, mine = person(by), group_list(groups) or []
+        anyones = by is None and not mine
+        async with aclosing(parts(self._backend, InboxFilter(None if anyones else entries_of(by, mine)))) as reading:
+            async for part in reading:
+                for request in part.requests:
+                    if anyones or (request.may_decide(by or "", mine) and not has_voted(request, by)):
+                        yield request
 
     async def approve(
         self,
@@ -153,8 +149,3 @@ class ReviewCalls(Calls):
         """Send a `resume` signal, and return its request without waiting for the run."""
         reader, _ = await send_signal(self._backend, ids.run_of(request_id), RESUME, fields, skip_context=True)
         return await find_request(self._backend, reader.view, request_id)
-
-
-def urgency(request: Request) -> tuple[float, float, str]:
-    """The inbox's sort key. One proposal's calls tie, and a stable sort keeps them as their run lists them."""
-    return (request.deadline or NEVER).timestamp(), request.opened_at.timestamp(), request.run_id

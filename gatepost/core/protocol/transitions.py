@@ -20,7 +20,8 @@ from gatepost.core.protocol.version import ActivityRecord
 class Rules(Record):
     """The settings that the workflow needs, as the deployed app and worker have them.
 
-    `shape` is a digest of the graph's edges.
+    `shape` is a digest of the graph's edges. `indexed` says to write the inbox's index, whose search attributes are
+    registered. An earlier engine would leave them out of date, so it must not serve such a run.
     """
 
     max_steps: int = 100
@@ -31,6 +32,7 @@ class Rules(Record):
     offload_bytes: int | None = None
     rollover_events: int = 4000
     shape: str = ""
+    indexed: Annotated[bool, Since(2)] = False
 
 
 class Retry(Record):

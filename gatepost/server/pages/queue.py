@@ -9,12 +9,15 @@ from typing import Self
 from gatepost.core.client.queued import claimant
 from gatepost.core.model import identity, limits
 from gatepost.core.model.request import Request, kind_of
+from gatepost.core.model.urgency import urgency
 from gatepost.server.access import Access
 from gatepost.server.cache import place
 from gatepost.server.pages.search import Search
 from gatepost.server.pages.selection import why_not_selectable
 
 PAGE = 25
+NEAR = 500
+"""How far a long inbox is read to find the open request's neighbours. Past that, its first page is beside it."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class Filters:
 class Queue:
     """`listed` is all that the caller could be shown, and `matching` what the filters leave of it.
 
+    With `more`, the inbox is long, and they are only its most urgent part.
     `above` and `below` are the matching requests on either side of the open one, which may itself have left.
     `may_select` says whether the caller can approve a request along with others.
     """
@@ -62,6 +66,7 @@ class Queue:
     above: list[Request]
     below: list[Request]
     may_select: Callable[[Request], bool]
+    more: bool = False
 
     @property
     def pages(self) -> int:
@@ -75,8 +80,10 @@ class Queue:
     def graphs(self) -> list[str]:
         return sorted({each.graph for each in self.listed} | {self.filters.graph} - {""})
 
-    def how_many(self, selectable: list[Request]) -> str:
-        return f"all {len(selectable)}" if len(selectable) <= limits.BATCH else f"the first {limits.BATCH}"
+    def how_many(self, selectable: list[Request], more: bool = False) -> str:
+        if more or len(selectable) > limits.BATCH:
+            return f"the first {min(len(selectable), limits.BATCH)}"
+        return f"all {len(selectable)}"
 
     @property
     def selectable(self) -> list[Request]:
@@ -98,11 +105,21 @@ class Queue:
 
 async def read_queue(access: Access, filters: Filters, page: int = 0, around: Request | None = None) -> Queue:
     """With no `page`, it is the one on which `around` is, or would be."""
-    listed = await access.inbox(everything=filters.show in ("all", "claimed"))
-    matching = filters.keep(listed, access.caller.name)
+    name, shown = access.caller.name, max((page + 1) * PAGE, limits.BATCH + 1)
+
+    def enough(listed: list[Request]) -> bool:
+        matching = filters.keep(listed, name)
+        if around is None or len(listed) >= NEAR:
+            return len(matching) >= shown
+        return len(matching) >= shown and urgency(around) < urgency(matching[-PAGE])
+
+    listed, end = await access.inbox(enough, everything=filters.show in ("all", "claimed"), graph=filters.graph or None)
+    matching, more = filters.keep(listed, name), end is not None
+    if around is not None and more and (not matching or urgency(around) > urgency(matching[-1])):
+        around = None  # its neighbours were not read
     above, below = ([], matching) if around is None else await access.split(matching, place(around))
     page = max(1, min(page or len(above) // PAGE + 1, ceil(len(matching) / PAGE)))
-    return Queue(filters, listed, matching, page, above, below, lambda each: not why_not_selectable(each, access))
+    return Queue(filters, listed, matching, page, above, below, lambda each: not why_not_selectable(each, access), more)
 
 
 async def next_to_review(access: Access, filters: Filters, decided: Request) -> Request | None:

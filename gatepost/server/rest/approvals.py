@@ -12,6 +12,7 @@ from gatepost.core.model.errors import Invalid, NotFound
 from gatepost.core.model.ids import request_path, run_of
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json, dump
+from gatepost.core.model.urgency import rank
 from gatepost.server.cache import Place, place
 from gatepost.server.caller import Scope
 from gatepost.server.dependencies import Granted
@@ -60,14 +61,24 @@ async def inbox(
     limit: Limit = 50,
     cursor: Cursor = None,
 ) -> Response:
-    """Open requests, earliest deadline first. The listing may lag a moment behind the runs."""
+    """Open requests, earliest deadline first. The listing may lag a moment behind the runs.
+
+    Where the inbox is long and indexed, `total` is a lower bound, and a page may be short and still have a `next`.
+    """
     reviewer = access.can(Scope.REVIEW) and access.caller.name is not None
-    found = await access.inbox(everything=view == "all" if view else not reviewer)
-    found = [each for each in found if graph in (None, each.graph)]
-    rest = (await access.split(found, _place_of(cursor)))[1] if cursor else found
+    after = _place_of(cursor) if cursor else None
+    found = await access.inbox(
+        lambda listed: sum(after is None or place(each)[:2] > after[:2] for each in listed) > limit,
+        everything=view == "all" if view else not reviewer,
+        graph=graph,
+        start=rank(*after) if after else 0,
+    )
+    listed = [each for each in found.requests if graph in (None, each.graph)]
+    rest = (await access.split(listed, after))[1] if after else listed
     page = rest[:limit]
-    more = urlsafe_b64encode(dump(place(page[-1]))).decode().rstrip("=") if limit < len(rest) else None
-    return reply(RequestPage(items=[linked(http, each) for each in page], next=more, total=len(found)))
+    end = place(page[-1]) if limit < len(rest) else found.end
+    next = urlsafe_b64encode(dump(end)).decode().rstrip("=") if end else None
+    return reply(RequestPage(items=[linked(http, each) for each in page], next=next, total=len(listed)))
 
 
 @router.get("/{request_id:id}", response_model=Linked)
@@ -142,6 +153,7 @@ def _place_of(cursor: str) -> Place:
     try:
         at = _PLACE.validate_json(urlsafe_b64decode(cursor + "=="))
         run_of(at[-1])
+        rank(*at)
         return at
-    except (ValueError, NotFound):
+    except (ValueError, OverflowError, NotFound):
         raise Invalid("The cursor is not one that this listing gave. Send the `next` of the page before.") from None

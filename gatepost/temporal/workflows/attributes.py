@@ -1,14 +1,15 @@
-"""What a run writes for listings: three search attributes and a bounded memo."""
+"""What a run writes for listings: three search attributes, a bounded memo, and if asked the inbox's index."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from temporalio.common import RawValue, SearchAttributeKey
 
 from gatepost.core.model import identity
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import digest, dump
+from gatepost.core.model.urgency import ANYONE, NEVER, audience, rank, urgency
 
 STATUS = SearchAttributeKey.for_keyword("GatepostStatus")
 """The run's status. It is not set until the run first pauses or ends."""
@@ -17,6 +18,17 @@ INBOX = SearchAttributeKey.for_keyword("GatepostInbox")
 STARTER = SearchAttributeKey.for_keyword("GatepostStarter")
 """A digest of who started the run."""
 ATTRIBUTES = (STATUS, INBOX, STARTER)
+URGENCY = SearchAttributeKey.for_keyword("GatepostUrgency")
+"""The `sortable` rank of the most urgent open request."""
+AUDIENCE = SearchAttributeKey.for_keyword_list("GatepostAudience")
+"""A `token` for each entry in the audience of an open request, and `SPREAD` if the requests differ in rank."""
+SETTLED = SearchAttributeKey.for_keyword("GatepostSettled")
+"""While the run waits or is stalled: the `sortable` `age` of its last decision, or `NOTHING`."""
+INDEX: tuple[SearchAttributeKey[Any], ...] = (URGENCY, AUDIENCE, SETTLED)
+SPREAD, NOTHING = "spread", "nothing"
+AUDIENCE_ENTRIES = 100
+"""A value over 2,048 bytes would terminate the run. One with more entries is listed for anyone."""
+LAST_RANK = 10**15 - 1
 REQUESTS = "requests"
 WAITING_FOR = "waiting_for"
 STOPPING = "stopping"
@@ -51,6 +63,35 @@ class Settled(NamedTuple):
 
 def starter(by: str) -> str:
     return digest(identity.fold(by).encode())
+
+
+def token(text: str) -> str:
+    """One word, whatever the text: SQLite keeps lists in a full-text index."""
+    return digest(text.encode())[:12]
+
+
+def sortable(task_queue: str, number: int) -> str:
+    """A keyword that sorts as the number does, among those of one task queue."""
+    return f"{token(task_queue)}{min(max(number, 0), LAST_RANK):015d}"
+
+
+def number_of(keyword: str) -> int:
+    return int(keyword[-15:])
+
+
+def age(time: datetime) -> int:
+    """A number that is the lower the later the time."""
+    return int(1000 * (NEVER - time.timestamp()))
+
+
+def ranks(requests: Iterable[Request]) -> set[int]:
+    return {rank(*urgency(each)) for each in requests}
+
+
+def audience_of(requests: Collection[Request]) -> list[str]:
+    entries = {entry for each in requests for entry in audience(each)}
+    tokens = sorted(map(token, entries if len(entries) <= AUDIENCE_ENTRIES else [ANYONE]))
+    return [*tokens, SPREAD] if len(ranks(requests)) > 1 else tokens
 
 
 def memo_of(requests: Iterable[Request]) -> bytes:

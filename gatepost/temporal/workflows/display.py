@@ -1,6 +1,7 @@
 """Keeps what listings and the Temporal UI show of a run up to date. It runs inside the workflow."""
 
 import re
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RawValue, SearchAttributeKey
@@ -13,20 +14,32 @@ from gatepost.core.model.serialization import dump
 from gatepost.core.model.times import in_words
 from gatepost.core.protocol.snapshot import Phase
 from gatepost.temporal.workflows.attributes import (
+    ATTRIBUTES,
+    AUDIENCE,
     INBOX,
+    INDEX,
+    NOTHING,
     REQUESTS,
+    SETTLED,
     STARTER,
     STATUS,
     STOPPING,
+    URGENCY,
     WAITING_FOR,
     Settled,
+    age,
+    audience_of,
     memo_of,
+    ranks,
+    sortable,
     starter,
 )
 from gatepost.temporal.workflows.payloads import raw
 
 SUMMARY_BYTES = 190
 DETAIL_BYTES = 600
+
+Attributes = dict[SearchAttributeKey[Any], str | list[str]]
 
 
 def literal(text: str) -> str:
@@ -68,21 +81,24 @@ class Display:
 
     def __init__(self, run: Scheduler, *, resumed: bool) -> None:
         self._run = run
-        self._attributes: dict[SearchAttributeKey[str], str] = {}
+        # A report reads an execution that continues a run, to find out whether those before it are still kept.
+        self._continued_at = [run.info.started_at] if run.journal.seq else []
+        self._attributes: Attributes = {}
         if resumed:
             # What the execution before this one wrote last, which Temporal has carried over.
             self._attributes = {STATUS: run.status[0].value} | self._wanted()
+            # The index is written anew: that execution had its own last decision, and may have had an earlier engine.
+            self._attributes |= {key: "" for key in INDEX if key in self._attributes}
         self._shown = self._facts() if resumed else ([], None)
         self._settled_shown = 0
-        # A report reads an execution that continues a run, to find out whether those before it are still kept.
-        self._continued_at = [run.info.started_at] if run.journal.seq else []
         self._describe()
 
     def update(self) -> None:
         wanted, facts = self._wanted(), self._facts()
+        keys: list[SearchAttributeKey[Any]] = [*ATTRIBUTES, *INDEX]
         updates = [
             key.value_set(wanted[key]) if key in wanted else key.value_unset()
-            for key in (STATUS, INBOX, STARTER)
+            for key in keys
             if wanted.get(key) != self._attributes.get(key)
         ]
         if updates:
@@ -111,19 +127,30 @@ class Display:
     def _settled_unseen(self) -> bool:
         """Whether the run has come to rest after a request that was never shown open, as under a grant."""
         run = self._run
-        at_rest = run.status[0] in (RunStatus.WAITING, RunStatus.STALLED)
-        return at_rest and len(run.requests.settled_at) > self._settled_shown and run.engine >= 2
+        return self._at_rest() and len(run.requests.settled_at) > self._settled_shown and run.engine >= 2
 
-    def _wanted(self) -> dict[SearchAttributeKey[str], str]:
+    def _wanted(self) -> Attributes:
         run = self._run
-        wanted = {}
+        wanted: Attributes = {}
         if run.status[0] is not RunStatus.RUNNING or STATUS in self._attributes:
             wanted[STATUS] = run.status[0].value
         if run.requests.reviews:
             wanted[INBOX] = "open"
         if run.origin.sender.by:
             wanted[STARTER] = starter(run.origin.sender.by)
-        return wanted
+        return wanted | self._index() if run.position.rules.indexed and run.engine >= 2 else wanted
+
+    def _index(self) -> Attributes:
+        task_queue, index = workflow.info().task_queue, Attributes()
+        if requests := self._run.requests.listed:
+            index = {URGENCY: sortable(task_queue, min(ranks(requests))), AUDIENCE: audience_of(requests)}
+        if self._at_rest():
+            latest = self._settled().latest
+            index[SETTLED] = sortable(task_queue, age(latest)) if latest else NOTHING
+        return index
+
+    def _at_rest(self) -> bool:
+        return self._run.status[0] in (RunStatus.WAITING, RunStatus.STALLED)
 
     def _facts(self) -> tuple[list[object], str | None]:
         return [*self._run.requests.listed], self._waiting_for()
