@@ -17,7 +17,7 @@ NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 """What every provider takes as a tool's name."""
 
 RESPONSE_BYTES = limits.CONTEXT_BYTES // 5
-"""For the arguments of all of one response's calls. In the context they count four times while proposed."""
+"""For the arguments of all of one response's calls. They are in the conversation, and again in the proposal."""
 REFUSED_BYTES = 2_000
 """For the arguments, and for the error, that are kept of a refused call."""
 
@@ -58,6 +58,7 @@ def _validate(ctx: Context[Any], written: ToolCall, earlier: list[Call]) -> Call
         raise Invalid(f"There is no tool {name!r}. {suggest(name, actions)}")
     call = actions[written.name].call(**_arguments(written))
     _check_nesting(call.params)
+    check_size(len(dump(call.params)), RESPONSE_BYTES, f"The call of {written.name}", "Pass a reference to large data.")
     size = len(dump([each.params for each in (*earlier, call)]))
     check_size(size, RESPONSE_BYTES, "With the calls before it, this call", "Make it by itself.")
     return call

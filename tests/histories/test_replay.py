@@ -33,7 +33,7 @@ def recorded(history):
             yield Started(RECORD, [details["result"].payloads[0].data], True)
 
 
-def pages(started, view):
+def pages(started, view=None):
     """In the order of their events: Temporal writes a workflow task's markers and its activities apart."""
     found = (page.model_copy(update={"events": tuple(map(comparable, page.events))}) for page in journal(started, view))
     return sorted(found, key=lambda page: ([each.seq for each in page.events], page.model_dump_json()))
