@@ -87,7 +87,7 @@ async def test_an_edit_is_named_after_the_result(client, serve):
     ("tool", "arguments", "is_error", "said"),
     [
         ("export", {"size": -1}, True, "no such size"),
-        ("export", {"size": 300_000}, False, "The action did run, but its result could not be kept"),
+        ("export", {"size": 600_000}, False, "The action did run, but its result could not be kept"),
         ("refund", {"order": "A-17"}, True, "amount: Field required"),
         ("refund", {**REFUND, "dry_run": True}, True, "dry_run"),
         ("refund", {"order": "x" * 600_000, "amount": 1}, True, "the limit is 500,000"),

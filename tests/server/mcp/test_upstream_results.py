@@ -49,7 +49,7 @@ async def test_a_result_arrives_intact(gate, shop, protocol, reply):
 
 
 async def test_a_result_too_large_to_keep_says_that_the_tool_ran(gate, shop):
-    shop.set(tools=[COUNTED], reply={"result": {"content": [], "structuredContent": {"left": "x" * 300_000}}})
+    shop.set(tools=[COUNTED], reply={"result": {"content": [], "structuredContent": {"left": "x" * 600_000}}})
     said = text(await call(await gate(LOW), "shop_stock"))
     assert (said.startswith("shop_stock ran."), said.endswith("Do not repeat it."), len(shop.calls)) == (True, True, 1)
 
