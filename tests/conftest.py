@@ -4,6 +4,7 @@ import signal
 from uuid import uuid4
 
 import pytest
+import structlog
 
 from gatepost import Client
 from gatepost.temporal.devserver.server import DevServer, free_port
@@ -20,6 +21,13 @@ def no_outside_settings(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("GATEPOST_", "TEMPORAL_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
+
+
+@pytest.fixture(autouse=True)
+def unconfigured_log():
+    """`capture_logs` leaves structlog configured, and a later test's `caplog` would then see nothing."""
+    yield
+    structlog.reset_defaults()
 
 
 @pytest.fixture(autouse=True)

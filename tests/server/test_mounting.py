@@ -110,11 +110,13 @@ async def test_every_address_in_every_page_has_the_prefix_and_answers(client):
     await client.reject((await client.invoke("refunds")).requests[0].id, by="ana", groups=["finance"])
     await client.invoke("refunds", run_id="a/b")
     found = ["/approvals/?q=nothing", "/approvals/sign-in", missing := "/approvals/missing"]
+    other_statuses = {missing: 404, "/approvals/sign-out": 405, "/approvals/approve": 303}  # nothing is selected
     for address in found:
         assert address.startswith("/approvals/")
         page = await browser.get(address)
-        assert page.status_code == {missing: 404, "/approvals/sign-out": 405}.get(address, 200), address
-        if page.headers["content-type"].startswith("text/html"):
+        assert page.status_code == other_statuses.get(address, 200), address
+        assert page.headers.get("location", "/approvals/") == "/approvals/"
+        if page.headers.get("content-type", "").startswith("text/html"):
             found += {unescape(each).partition("#")[0] for each in ADDRESS.findall(page.text)} - set(found)
     assert {"/approvals/runs/a%2Fb", "/approvals/settled", "/approvals/sign-out"} <= set(found)
 
