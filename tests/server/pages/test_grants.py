@@ -228,7 +228,9 @@ async def test_grant_is_shown_to_reviewers_and_auditors_with_its_uses_in_pages(m
 
 async def test_list_of_grants_is_paged(memory, monkeypatch):
     client = await memory.serve(app)
-    older, newer = [await client.grant("refund", lease=timedelta(hours=1), **BEN) for _ in range(2)]
+    older = await client.grant("refund", lease=timedelta(hours=1), **BEN)
+    await client.advance("1s")  # those of one moment are in the order of their random ids
+    newer = await client.grant("refund", lease=timedelta(hours=1), **BEN)
     monkeypatch.setattr(grant_pages, "GRANTS", 1)
     one, two = [words(await visitor(client).get("/grants", params={"page": page})) for page in (1, 2)]
     assert (newer.id in one, older.id in one, "Next" in one) == (True, False, True)
