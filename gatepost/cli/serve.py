@@ -1,4 +1,4 @@
-"""The commands that serve HTTP, and let callers in."""
+"""The command that serves HTTP."""
 
 import os
 from collections.abc import AsyncIterator
@@ -46,30 +46,6 @@ async def serve(
         await stop.wait()
 
 
-def token(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The person or program, as the audit will name them.")],
-    scopes: Annotated[
-        list[str],
-        typer.Option("--scope", metavar="SCOPE", help="start, a2a, send, review, audit or delegate. Repeatable."),
-    ],
-    groups: Annotated[list[str] | None, typer.Option("--group", metavar="GROUP", help="Repeat for more.")] = None,
-    show: Annotated[bool, typer.Option("--print", help="Print the settings, and leave .env alone.")] = False,
-) -> None:
-    """Make an API token. Its hash goes into .env, and the token itself is shown once."""
-    from gatepost.server.tokens import issue, save
-
-    made, settings = issue(name, _words(scopes), _words(groups or []))
-    if show:
-        say(f"The token, which is shown only now: {made}", err=True)
-        # The first line is empty, in case the file that this is appended to does not end in a line break.
-        for line in ["", *(f'{key}="{value}"' for key, value in settings.items())]:
-            say(line)
-    else:
-        save(settings)
-        say(made)
-        say(f"That token is shown only now. Saved {' and '.join(settings)} in .env; restart the server.", err=True)
-
-
 @asynccontextmanager
 async def http_server(
     client: "Client", app: "App | None", *, host: str, port: int, temporal_ui: str | None = None
@@ -91,7 +67,3 @@ async def http_server(
         if not settings.authenticates:
             say("No authentication is configured: anyone on this machine may decide, under any name.", err=True)
         yield settings.url or url
-
-
-def _words(options: list[str]) -> list[str]:
-    return [word.strip() for option in options for word in option.split(",") if word.strip()]

@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection, Request
 from gatepost.core.model import identity
 from gatepost.core.model.errors import Unavailable, describe
 from gatepost.core.model.serialization import Json
+from gatepost.core.model.times import in_words
 from gatepost.server.caller import EVERYTHING, Caller, Scope
 from gatepost.server.claims import Person
 from gatepost.server.cookies import Cookie
@@ -18,9 +19,11 @@ from gatepost.server.prefix import scope_as_given
 from gatepost.server.problems import Denied
 from gatepost.server.rates import Rates
 from gatepost.server.settings import ServerSettings
-from gatepost.server.tokens import PREFIX, hashed
+from gatepost.server.token_file import KnownTokens
+from gatepost.server.tokens import PREFIX, Token, hashed
 
 USER, GROUPS = "Gatepost-User", "Gatepost-Groups"
+_TOKEN = "gatepost.token"
 
 HostSignIn = Callable[[Request], Awaitable[Caller | None]]
 
@@ -29,6 +32,7 @@ class Credentials:
     def __init__(self, settings: ServerSettings, host_sign_in: HostSignIn | None = None) -> None:
         self._settings, self._host_sign_in = settings, host_sign_in
         self._rates = Rates(settings.requests_per_minute)
+        self._tokens = KnownTokens(settings.token_owners)
         self.session = Cookie(settings, "gatepost", settings.session_hours * 3600)
         self.provider = Provider(settings) if settings.oidc_issuer else None
 
@@ -39,16 +43,22 @@ class Credentials:
             self.count_stranger(http)
             raise
         self._rates.spend(caller.key)
+        if isinstance(caller, Token):
+            http.scope[_TOKEN] = caller.hash
         return _acting(caller, http)
+
+    def lapsed(self, http: HTTPConnection) -> bool:
+        """Whether the request came with a token that has since expired or been revoked."""
+        return _TOKEN in http.scope and ((token := self._tokens.get(http.scope[_TOKEN])) is None or token.expired)
 
     def count_stranger(self, http: HTTPConnection, purpose: str = "entry") -> None:
         """Those with no credential are counted by address, so that they use up nobody else's rate."""
         self._rates.spend(f"{purpose} {http.client.host if http.client else ''}")
 
     def token_owner(self, token: str) -> Caller:
-        if (owner := self._settings.token_owners.get(hashed(token))) is None:
+        if (owner := self._tokens.get(hashed(token))) is None:
             raise Denied("unauthenticated", "The token is not known here. It may have been revoked.")
-        return owner
+        return _unexpired(owner)
 
     def person(self, person: Person) -> Caller:
         """Someone whom the provider vouches for. Their scopes are those that the settings give them now."""
@@ -77,8 +87,8 @@ class Credentials:
         if "authorization" in http.headers:
             return await self._bearer(http.headers["authorization"])
         session = self.session.read(http)
-        if owner := self._settings.token_owners.get(session.get("token", "")):
-            return owner
+        if owner := self._tokens.get(session.get("token", "")):
+            return _unexpired(owner)
         if self.provider and session.get("issuer") == self._settings.oidc_issuer:
             return self.person(Person(session["name"], session["groups"]))
         raise Denied("unauthenticated", "Sign in, or send the header 'Authorization: Bearer <token>'.")
@@ -97,6 +107,12 @@ def named(name: Json, groups: Iterable[Json], **more: Json) -> Caller:
         return Caller(name=name, groups=tuple(groups), **more)
     except ValidationError as error:
         raise Denied("invalid", f"The caller's name or groups cannot be used: {describe(error)}.") from None
+
+
+def _unexpired(token: Token) -> Token:
+    if token.expires and token.expired:
+        raise Denied("token_expired", f"The token expired at {in_words(token.expires)}. Ask for a new one.")
+    return token
 
 
 async def _ask_host(sign_in: HostSignIn, http: HTTPConnection) -> Caller:
@@ -128,11 +144,12 @@ def _acting(holder: Caller, http: HTTPConnection) -> Caller:
         raise Denied("forbidden", f"Acting for others takes the scope delegate, which {holder.name} does not have.")
     if len(users) != 1:
         raise Denied("invalid", f"To act for someone, send exactly one {USER} header.")
-    groups = [_text(word) for each in lists for word in each.split(",") if word.strip()]
+    name, groups = _text(users[0]), [_text(word) for each in lists for word in each.split(",") if word.strip()]
     via = None if holder.unverified else holder.name
-    return named(
-        _text(users[0]), groups, scopes=holder.scopes - {Scope.DELEGATE}, via=via, unverified=holder.unverified
-    )
+    person = named(name, groups, scopes=holder.scopes - {Scope.DELEGATE}, via=via, unverified=holder.unverified)
+    if isinstance(holder, Token) and (beyond := holder.beyond_limit(name, groups)):
+        raise Denied("forbidden", f"The token of {holder.name} may not act for {beyond}.")
+    return person
 
 
 def _text(value: str) -> str:

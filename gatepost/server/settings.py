@@ -8,8 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, SecretStr, field_validator, model_validator
 
 from gatepost.core.model.durations import duration
-from gatepost.server.caller import Caller
-from gatepost.server.tokens import read_entries
+from gatepost.server.tokens import Token, read_entries
 from gatepost.settings import Section
 
 SECRET_LENGTH = 32
@@ -112,7 +111,8 @@ class ServerSettings(Section):
         return self
 
     @cached_property
-    def token_owners(self) -> dict[str, Caller]:
+    def token_owners(self) -> dict[str, Token]:
+        """By hash, as they were at the start."""
         return read_entries(self.tokens)
 
     @property

@@ -1,15 +1,18 @@
-"""Counts the open event streams, and ends them when the server stops."""
+"""Counts the open event streams, and ends them when the server stops or their token does."""
 
 import asyncio
 from contextlib import suppress
 
 from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gatepost.server.problems import Denied, problem_of, problem_response
 from gatepost.server.settings import ServerSettings
+from gatepost.server.site import site_of
 
 MEDIA_TYPE = "text/event-stream"
+RECHECK_SECONDS = 1.0
 UNCOUNTED = "gatepost.uncounted"
 """A route that counts its streams itself puts this key in the scope."""
 
@@ -43,9 +46,14 @@ class CountStreams:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         life = asyncio.timeout(None)
         refusal: Denied | None = None
+        watch: asyncio.Task[None] | None = None
 
         async def counted(message: Message) -> None:
-            nonlocal refusal
+            nonlocal refusal, watch
+            if _starts_stream(message):
+                watch = asyncio.create_task(self._end_with_token(life, HTTPConnection(scope)))
+            elif watch and not message.get("more_body"):
+                watch.cancel()
             if _starts_stream(message) and UNCOUNTED not in scope:
                 try:
                     self._streams.open(life, caller.key if (caller := scope.get("gatepost.caller")) else "")
@@ -59,7 +67,11 @@ class CountStreams:
 
         try:
             async with life:
-                await self._app(scope, receive, counted)
+                try:
+                    await self._app(scope, receive, counted)
+                finally:
+                    if watch:
+                        watch.cancel()
         except TimeoutError:
             if not life.expired():
                 raise
@@ -70,6 +82,13 @@ class CountStreams:
             self._streams.close(life)
         if refusal is not None:
             await problem_response(problem_of(refusal))(scope, receive, send)
+
+    async def _end_with_token(self, life: asyncio.Timeout, http: HTTPConnection) -> None:
+        while not site_of(http).credentials.lapsed(http):
+            await asyncio.sleep(RECHECK_SECONDS)
+        self._streams.close(life)
+        if not life.expired():
+            life.reschedule(0)
 
 
 def _starts_stream(message: Message) -> bool:

@@ -9,7 +9,8 @@ import pytest
 from gatepost import Invalid, Unavailable
 from gatepost.server.cache import OpenRequests
 from gatepost.server.settings import ServerSettings
-from gatepost.server.tokens import hashed, issue, new_token, save
+from gatepost.server.token_file import save, with_entry
+from gatepost.server.tokens import hashed, new_token
 from tests.server.conftest import Office, refusal
 from tests.server.shop import app
 from tests.server.sites import SECRET, bearer, listening
@@ -143,8 +144,8 @@ def test_a_new_token_is_saved_as_a_hash_beside_the_others(tmp_path, monkeypatch)
     monkeypatch.chdir(tmp_path)
     old, entry = new_token("bot", ["start"])
     Path(".env").write_text(f"GATEPOST_TOKENS={entry}\r\nGATEPOST_SECRET_KEY={SECRET}", "utf-8-sig")
-    new, settings = issue("Ana O'Neil: é", ["Review"], ["a, b"])
-    save(settings)
+    new, entry = new_token("Ana O'Neil: é", ["Review"], ["a, b"])
+    save(with_entry(entry))
     loaded = ServerSettings.load()
     assert (loaded.token_owners[hashed(old)].name, loaded.secret_key.get_secret_value()) == ("bot", SECRET)
     assert (loaded.token_owners[hashed(new)].name, loaded.token_owners[hashed(new)].groups) == (
