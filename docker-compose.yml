@@ -96,6 +96,7 @@ services:
       <<: *settings
       GATEPOST_ROLLOVER_EVENTS:
       GATEPOST_INDEX_INBOX:
+      GATEPOST_TRUSTED_KEYS:  # A path in the container.
       GATEPOST_WEBHOOK_SECRET:
       GATEPOST_WEBHOOK_URL:
       GATEPOST_WEBHOOK_KINDS:
@@ -128,6 +129,7 @@ services:
       GATEPOST_TEMPORAL_UI: http://localhost:8233
       GATEPOST_TOKENS:
       GATEPOST_SECRET_KEY:
+      GATEPOST_SIGNING_KEY:  # Mount it in this service alone: the worker shares /data.
       GATEPOST_OIDC_ISSUER:
       GATEPOST_OIDC_CLIENT_ID:
       GATEPOST_OIDC_CLIENT_SECRET:

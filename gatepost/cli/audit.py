@@ -42,8 +42,8 @@ async def audit(
     """
     from gatepost import Client, Invalid
     from gatepost.audit.dates import read_span
-    from gatepost.audit.keys import make_key
     from gatepost.cli.trail import print_trail
+    from gatepost.keys import make_key
 
     if file and run_id == "verify":
         return _verify(file, key, as_json)

@@ -13,6 +13,7 @@ from temporalio.service import PayloadLimitsConfig, RetryConfig
 from gatepost.core.client.base import BaseClient
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, Unavailable, clip
+from gatepost.keys import KeyFile, signing_key_of
 from gatepost.loading import load
 from gatepost.temporal.backend import TemporalBackend
 from gatepost.temporal.payload_store.drivers import open_store
@@ -28,21 +29,30 @@ class Client(BaseClient):
     `Client(temporal_client)` wraps a Temporal client that you have, with its codec and payload store.
     """
 
-    def __init__(self, temporal: temporalio.client.Client, *, task_queue: str | None = None) -> None:
+    def __init__(
+        self, temporal: temporalio.client.Client, *, task_queue: str | None = None, signing_key: KeyFile | None = None
+    ) -> None:
         if not isinstance(temporal, temporalio.client.Client):
             raise Invalid("Client(...) wraps a Temporal client. To connect, write: await Client.connect(address).")
         self.temporal = temporal
         self.task_queue = ids.check_label(task_queue or Settings.load().task_queue, "The task queue")
-        super().__init__(TemporalBackend(temporal, self.task_queue))
+        super().__init__(TemporalBackend(temporal, self.task_queue), signing_key_of(signing_key))
 
     @classmethod
     async def connect(
-        cls, address: str | None = None, *, task_queue: str | None = None, metrics: str | None = None, **options: Any
+        cls,
+        address: str | None = None,
+        *,
+        task_queue: str | None = None,
+        metrics: str | None = None,
+        signing_key: KeyFile | None = None,
+        **options: Any,
     ) -> Client:
         """Connect as Temporal's own settings say. It never starts a server.
 
         `options` go to Temporal's `Client.connect`, and win over the settings.
         `metrics` is an `IP:port` on which to serve Prometheus metrics, for a worker.
+        `signing_key` is the file of the key that signs its decisions, by default `GATEPOST_SIGNING_KEY`.
         """
         options = {
             "retry_config": RetryConfig(max_elapsed_time_millis=3000, max_interval_millis=500),
@@ -69,7 +79,7 @@ class Client(BaseClient):
                 f"Cannot reach Temporal at {address}: {_cause(error)}. "
                 "Check TEMPORAL_ADDRESS, or start a local server with `gatepost dev`."
             ) from None
-        return cls(temporal, task_queue=task_queue)
+        return cls(temporal, task_queue=task_queue, signing_key=signing_key)
 
 
 def _cause(error: Exception) -> str:

@@ -129,6 +129,7 @@ class HistoryParser:
         self.decoded_bytes += sum(map(len, args))
         execution_id = self._execution_id or started.original_execution_run_id
         self.view = RunView(self._run_id, started.workflow_type.name, execution_id, _time(event), args, self._on_step)
+        self.view.first_execution_id = started.first_execution_run_id
         self.view.skip_context = self._part_store is None
         if self._part_store:
             self.view.fetched = (

@@ -26,12 +26,14 @@ from gatepost.core.protocol.activities import (
     ResetResult,
 )
 from gatepost.core.protocol.context_data import ContextData
+from gatepost.core.protocol.lineage import Lineage
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import Snapshot
 from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import Unreadable
 from gatepost.core.worker.failures import Fatal
 from gatepost.temporal.backend import TemporalBackend
+from gatepost.temporal.lineage import read_lineage
 from gatepost.temporal.metrics import timing
 from gatepost.temporal.workflows.attributes import STOPPING
 from gatepost.temporal.workflows.shared_context import shared, shared_sender, shared_values
@@ -65,6 +67,10 @@ class TemporalHost:
 
     async def arrival(self, index: int) -> Arrival:
         return await self._look_up(lambda view: view.arrival(index))
+
+    async def lineage(self) -> Lineage:
+        info = activity.info()
+        return await read_lineage(self._backend.temporal, info.task_queue, info.workflow_id or "", info.workflow_run_id)
 
     async def started_by(self) -> str | None:
         sender = shared_sender(self.execution_id)

@@ -10,6 +10,7 @@ from temporalio.worker import Replayer, ReplayerConfig, WorkerConfig, WorkflowRe
 
 from gatepost.core.graph.app import App
 from gatepost.core.model.errors import GraphError, Invalid
+from gatepost.keys import trusted_keys_of
 from gatepost.listeners.configured import with_configured
 from gatepost.temporal.activities import HEARTBEAT
 from gatepost.temporal.client import Client
@@ -26,6 +27,7 @@ class Plugin(temporalio.worker.Plugin):
         if not isinstance(app, App):
             raise GraphError("Plugin takes an App, as in Plugin(App(actions=[refund])).")
         self._app = with_configured(app._deployment)
+        self._keys = trusted_keys_of()
         self._services: dict[tuple[str, str], Service] = {}
 
     def name(self) -> str:
@@ -38,7 +40,7 @@ class Plugin(temporalio.worker.Plugin):
                 "for another worker. Set failure_exception_types= on your own workflows instead."
             )
         client = Client(config["client"], task_queue=config["task_queue"])
-        service = Service(self._app, client, worker_rules(client))
+        service = Service(self._app, client, worker_rules(client), self._keys)
         self._services[client.temporal.namespace, client.task_queue] = service
         config["workflows"] = [*(config.get("workflows") or ()), *WORKFLOWS]
         config["activities"] = [*(config.get("activities") or ()), *service.activities]

@@ -11,6 +11,7 @@ from gatepost.core.graph.app import Deployment
 from gatepost.core.model.errors import GatepostError
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.signals import WAKE
+from gatepost.core.model.trust import TrustedKeys
 from gatepost.core.protocol.transitions import Rules
 from gatepost.core.worker.served_app import ServedApp
 from gatepost.temporal import search_attributes
@@ -33,10 +34,10 @@ WORKFLOWS = (RunWorkflow, DeliveryWorkflow, PushConfigsWorkflow, GrantsWorkflow)
 class Service:
     """Register its `WORKFLOWS` and `activities`, and run the worker inside `running`."""
 
-    def __init__(self, app: Deployment, client: Client, rules: Rules) -> None:
+    def __init__(self, app: Deployment, client: Client, rules: Rules, keys: TrustedKeys | None) -> None:
         self._client, self._backend = client, TemporalBackend(client.temporal, client.task_queue)
         deliverer = Deliverer(app, self._backend, client.temporal, client.task_queue)
-        self._served = ServedApp(app, rules, deliverer.check_callback)
+        self._served = ServedApp(app, rules, deliverer.check_callback, keys)
         self._host = TemporalHost(self._backend, deliverer.publish)
         self.activities = (
             Activities(self._served, self._host).run,

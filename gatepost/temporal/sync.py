@@ -11,6 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import temporalio.client
 
+from gatepost.keys import KeyFile
 from gatepost.temporal.client import Client
 
 P = ParamSpec("P")
@@ -68,15 +69,24 @@ def _iterating(
 class SyncClient:
     """`Client` for blocking code: the same calls, with plain iterators for the listings. Threads may share one."""
 
-    def __init__(self, temporal: temporalio.client.Client, *, task_queue: str | None = None) -> None:
-        self._client = Client(temporal, task_queue=task_queue)
+    def __init__(
+        self, temporal: temporalio.client.Client, *, task_queue: str | None = None, signing_key: KeyFile | None = None
+    ) -> None:
+        self._client = Client(temporal, task_queue=task_queue, signing_key=signing_key)
         self.task_queue = self._client.task_queue
 
     @classmethod
-    def connect(cls, address: str | None = None, *, task_queue: str | None = None, **options: Any) -> SyncClient:
+    def connect(
+        cls,
+        address: str | None = None,
+        *,
+        task_queue: str | None = None,
+        signing_key: KeyFile | None = None,
+        **options: Any,
+    ) -> SyncClient:
         """See `Client.connect`."""
-        client = _wait(Client.connect(address, task_queue=task_queue, **options))
-        return cls(client.temporal, task_queue=client.task_queue)
+        client = _wait(Client.connect(address, task_queue=task_queue, signing_key=signing_key, **options))
+        return cls(client.temporal, task_queue=client.task_queue, signing_key=signing_key)
 
     start = _blocking(Client.start)
     invoke = _blocking(Client.invoke)

@@ -17,6 +17,7 @@ from gatepost.core.model.durations import duration
 from gatepost.core.model.errors import GraphError, Invalid, Unavailable, describe
 from gatepost.core.model.log import log
 from gatepost.core.protocol.transitions import Rules
+from gatepost.keys import trusted_keys_of
 from gatepost.listeners.configured import with_configured
 from gatepost.temporal import build_id
 from gatepost.temporal.activities import HEARTBEAT
@@ -34,6 +35,7 @@ class Worker:
         if not isinstance(app, App) or not isinstance(client, Client):
             raise GraphError("Worker takes an App and a Client, as in Worker(App(graph), await Client.connect()).")
         self._app, self._client = with_configured(app._deployment), client
+        self._keys = trusted_keys_of()
         uncached = options.get("max_cached_workflows") == 0 and "tuner" not in options
         self._options = {
             "graceful_shutdown_timeout": duration(grace),
@@ -50,12 +52,14 @@ class Worker:
 
     async def __aenter__(self) -> Self:
         client, app = self._client, self._app
-        self._service = Service(app, client, self._rules())
+        self._service = Service(app, client, self._rules(), self._keys)
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self._service.running())
             self._worker = await self._build().__aenter__()
             self._stack = stack.pop_all()
         log().info("serving", task_queue=client.task_queue, graphs=list(app.graphs), actions=len(app.actions))
+        if self._keys:
+            log().info("only signed decisions count", keys=[each.id for each in self._keys.keys])
         return self
 
     async def __aexit__(self, *raised: Any) -> None:

@@ -20,6 +20,7 @@ from gatepost.core.model.events import Event
 from gatepost.core.model.push_config import PushConfig
 from gatepost.core.model.run import RunStatus, RunSummary
 from gatepost.core.model.signals import WAKE
+from gatepost.core.model.trust import TrustedKeys
 from gatepost.core.protocol.activities import EventBatch
 from gatepost.core.protocol.transitions import Rules
 from gatepost.core.worker.served_app import ServedApp
@@ -35,7 +36,8 @@ class MemoryBackend:
     namespace = None
     context_bytes = limits.CONTEXT_BYTES
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, keys: TrustedKeys | None) -> None:
+        self.keys = keys
         self.clock = Clock()
         self.markers = MemoryMarkers(self.clock)
         self.grants = MemoryGrants(self.clock, lambda: self.served)
@@ -191,7 +193,7 @@ class MemoryBackend:
         if not isinstance(app, App):
             raise GraphError("MemoryClient takes an App, as in MemoryClient(App(graph)).")
         self._dispatcher = Dispatcher(app._deployment, self)
-        self.served = ServedApp(app._deployment, self.rules, self._dispatcher.check_callback)
+        self.served = ServedApp(app._deployment, self.rules, self._dispatcher.check_callback, self.keys)
 
     async def _end_lifespan(self) -> None:
         stack, self._lifespan = self._lifespan, None

@@ -6,6 +6,7 @@ from typing import Self
 from gatepost.core.client.base import BaseClient
 from gatepost.core.graph.app import App
 from gatepost.core.model.durations import duration
+from gatepost.keys import KeyFile, signing_key_of, trusted_keys_of
 from gatepost.testing.backend import MemoryBackend
 
 
@@ -13,12 +14,12 @@ class MemoryClient(BaseClient):
     """The same calls as `Client`, on the same engine, with the app running in this event loop.
 
     Time stands still until `advance`. Retries do not wait out their backoff. Leave it with `async with` or
-    `aclose()`, which end the app's lifespan.
+    `aclose()`, which end the app's lifespan. The two key files are by default those that the settings name.
     """
 
-    def __init__(self, app: App) -> None:
-        self._memory = MemoryBackend(app)
-        super().__init__(self._memory)
+    def __init__(self, app: App, *, signing_key: KeyFile | None = None, trusted_keys: KeyFile | None = None) -> None:
+        self._memory = MemoryBackend(app, trusted_keys_of(trusted_keys))
+        super().__init__(self._memory, signing_key_of(signing_key))
 
     async def __aenter__(self) -> Self:
         await self._memory.open()

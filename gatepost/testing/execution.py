@@ -32,6 +32,7 @@ from gatepost.core.protocol.activities import (
 from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.grant_store import GrantStore
 from gatepost.core.protocol.journal import Page
+from gatepost.core.protocol.lineage import Lineage
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import read_snapshot
 from gatepost.core.protocol.values import Values
@@ -63,10 +64,14 @@ class Runtime(Backend, Protocol):
 
 
 class Execution(Driver):
-    """`history` holds what happened, each entry as its effect on a view."""
+    """`history` holds what happened, each entry as its effect on a view.
+
+    After a rollover, it `continues` the execution with that id, and `first` is the one that a client started.
+    """
 
     def __init__(self, backend: Runtime, run_id: str, graph: str, args: Sequence[bytes]) -> None:
         self.id, self.args, self.started = uuid4().hex, args, backend.clock.now
+        self.first, self.continues = self, ""
         info = ExecutionInfo(run_id, graph, self.id, self.started, lambda: secrets.token_hex(6), lambda _: True)
         values = Values()
         super().__init__(info, read_snapshot(run_id, args, values), values)
@@ -171,8 +176,9 @@ class Execution(Driver):
         self.rolled_over = True
         for running in self._running.values():
             running.cancel()
-        following = self._backend.launch(self.run.run_id, self.run.graph, [encode(snapshot)]).id
-        self._close(lambda view: view.continued(following))
+        following = self._backend.launch(self.run.run_id, self.run.graph, [encode(snapshot)])
+        following.first, following.continues = self.first, self.id
+        self._close(lambda view: view.continued(following.id))
 
     def _crashed(self, error: BaseException) -> None:
         """Raise it in whoever reads the run. It may be `pytest.fail` in a node, which must not leave a test hanging."""
@@ -247,6 +253,10 @@ class MemoryHost:
     async def arrival(self, index: int) -> Arrival:
         return self.execution.arrivals[index]
 
+    async def lineage(self) -> Lineage:
+        execution, run = self.execution, self.execution.run
+        return Lineage("", run.run_id, run.graph, execution.first.id, execution.started, execution.continues)
+
     async def started_by(self) -> str | None:
         return self.execution.run.origin.sender.by
 
@@ -286,6 +296,7 @@ class MemoryReader:
     def __init__(self, execution: Execution, on_step: OnStep | None) -> None:
         run, self._execution, self._read = execution.run, execution, 0
         self.view = RunView(run.run_id, run.graph, execution.id, execution.started, execution.args, on_step)
+        self.view.first_execution_id = execution.first.id
         self._catch_up()
 
     async def advance(self) -> None:

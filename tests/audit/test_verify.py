@@ -7,8 +7,9 @@ import pytest
 
 from gatepost import Invalid
 from gatepost.audit.chain import seal
-from gatepost.audit.keys import checker, make_key, signer
+from gatepost.audit.keys import checker, signer
 from gatepost.audit.verify import verify, verify_file
+from gatepost.keys import make_key
 
 EXPORT, KEY = Path(__file__).with_name("signed-v1.jsonl"), Path(__file__).with_name("signed-v1.pub")
 LINES = EXPORT.read_text().splitlines()

@@ -17,6 +17,7 @@ from gatepost.core.client.reports import ReportCalls
 from gatepost.core.client.reviews import ReviewCalls
 from gatepost.core.client.run_view import RunView
 from gatepost.core.client.signaling import WORKER_WAIT_SECONDS, find_request, send_signal
+from gatepost.core.client.signatures import Signer
 from gatepost.core.graph.action import Call
 from gatepost.core.model import ids
 from gatepost.core.model.chunk import Chunk
@@ -136,7 +137,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         elif messages:
             fields["messages"] = _turns(messages)
         async with within(timeout, f"Run {run_id} did not pause or end"):
-            reader, _ = await send_signal(self._backend, run_id, RESUME, self._signed(by, fields))
+            reader, _ = await send_signal(self._backend, run_id, RESUME, self._sent_by(by, fields), Signer(self._key))
             return (await self._until(reader, lambda view: not view.busy)).run()
 
     async def wait(self, run_id: str, *, timeout: timedelta | None = None) -> Run:
@@ -159,7 +160,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         It is kept until a node listens for it, and never settles a request.
         """
         fields = {"text": text, "topic": topic, "data": sendable(data, "data"), "id": id}
-        reader, _ = await send_signal(self._backend, run_id, MESSAGE, self._signed(by, fields))
+        reader, _ = await send_signal(self._backend, run_id, MESSAGE, self._sent_by(by, fields), Signer())
         return reader.view.run()
 
     async def get(self, run_id: str) -> Run:
@@ -198,7 +199,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
             "callback_url": callback_url,
         }
         asked["policy"] = policy.model_dump(mode="json", exclude_none=True) if isinstance(policy, Policy) else policy
-        reader = await lifecycle.start(self._backend, ids.APPROVAL, run_id, self._signed(by, asked))
+        reader = await lifecycle.start(self._backend, ids.APPROVAL, run_id, self._sent_by(by, asked))
         reader = await self._taken_up(reader, patient=False)
         view = await self._until(reader, lambda view: bool(view.requests or view.settled_earlier))
         for request_id in reversed([*view.settled_earlier, *view.requests]):
@@ -250,7 +251,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         async with within(timeout, f"Run {run_id} did not end"):
             reader = await self._read(run_id, skip_context=True)
             if not reader.view.status.ended:
-                await self._backend.cancel(run_id, lifecycle.cancel_note(self._signed(by, {}), reason))
+                await self._backend.cancel(run_id, lifecycle.cancel_note(self._sent_by(by, {}), reason))
                 reader = await self._soon(reader, lambda view: view.status.ended, f"The cancel of run {run_id}")
             ended = await self._until(reader, lambda view: view.status.ended)
             return (await self._backend.read(run_id, ended.execution_id)).view.run()
@@ -259,7 +260,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         """Go on with a failed run from its last checkpoint, under the same id. It returns at once."""
         reader = await self._read(run_id)
         view = await self._until(reader, lambda view: view.closed or view.status is not RunStatus.FAILED)
-        return (await lifecycle.retry(self._backend, view, self._signed(by, {}))).view.run()
+        return (await lifecycle.retry(self._backend, view, self._sent_by(by, {}))).view.run()
 
     async def fork(
         self, run_id: str, *, step: int | None = None, new_run_id: str | None = None, by: str | None = None
@@ -268,7 +269,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
         source = ids.check_label(run_id, "The run id")
         if not isinstance(step, int | None):
             raise Invalid(f"step must be a whole number, not a {type(step).__name__}.")
-        return (await lifecycle.fork(self._backend, source, step, new_run_id, self._signed(by, {}))).view.run()
+        return (await lifecycle.fork(self._backend, source, step, new_run_id, self._sent_by(by, {}))).view.run()
 
     async def delete(self, run_id: str) -> None:
         """Remove the run and its whole trail, for good. One that is executing must be cancelled first."""
@@ -282,7 +283,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
             )
         state = sendable(state, "state", by_alias=False)
         given = [input] if isinstance(input, Message) else _turns(input) if isinstance(input, list | tuple) else input
-        return await lifecycle.start(self._backend, graph, run_id, self._signed(by, {"input": given, "state": state}))
+        return await lifecycle.start(self._backend, graph, run_id, self._sent_by(by, {"input": given, "state": state}))
 
     async def _start_call(
         self,
@@ -302,7 +303,7 @@ class BaseClient(ReviewCalls, GrantCalls, ReportCalls):
             raise Invalid(f"Give an action's name or <action>.call(...), not {clip(repr(action), 80)}.")
         fields = {"action": action, "params": sendable(params, "params"), "prompt": prompt, "reason": reason}
         fields["not_before"] = not_before
-        return await lifecycle.start(self._backend, ids.CALL, run_id, self._signed(by, fields))
+        return await lifecycle.start(self._backend, ids.CALL, run_id, self._sent_by(by, fields))
 
     async def _call_paused(self, reader: Reader, timeout: timedelta | None) -> Run:
         async with within(timeout, f"Call {reader.view.run_id} did not pause or end"):

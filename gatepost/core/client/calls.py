@@ -11,13 +11,14 @@ from gatepost.core.client.signaling import read_run
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, NotFound
 from gatepost.core.model.serialization import Json, plain
+from gatepost.core.model.signing import SigningKey
 
 
 class Calls:
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, key: SigningKey | None = None) -> None:
+        self._backend, self._key = backend, key
 
-    def _signed(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
+    def _sent_by(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
         given = {**fields, "by": by}
         return {key: plain(value, key) for key, value in given.items() if value is not None}
 

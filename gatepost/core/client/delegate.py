@@ -12,6 +12,7 @@ from gatepost.core.client.report_filter import ReportFilter
 from gatepost.core.client.report_scan import Place, Scan, Step
 from gatepost.core.client.run_view import RunView
 from gatepost.core.client.signaling import find_request, send_signal
+from gatepost.core.client.signatures import Signer
 from gatepost.core.client.streams import Subscription
 from gatepost.core.model.decisions import Gap
 from gatepost.core.model.events import Event
@@ -51,17 +52,21 @@ class DelegateClient(BaseClient):
     """The calls of `client`, and those that a server needs beside them. It checks nobody's rights.
 
     Its starts and signals also record `via`, the program that spoke for `by`, and `unverified`, that nobody
-    checked the name.
+    checked the name. It signs with its client's key, but never for a name that is `unverified`.
     """
 
     def __init__(self, client: BaseClient, *, via: str | None = None, unverified: bool = False) -> None:
-        super().__init__(client._backend)
+        super().__init__(client._backend, None if unverified else client._key)
         self._via, self._unverified = via, unverified
 
     @property
     def namespace(self) -> str | None:
         """Temporal's namespace, or None for runs in memory."""
         return self._backend.namespace
+
+    @property
+    def signs(self) -> bool:
+        return self._key is not None
 
     @property
     def markers(self) -> Markers:
@@ -98,7 +103,7 @@ class DelegateClient(BaseClient):
 
     async def start_cancel(self, run_id: str, *, by: str | None, reason: str | None) -> None:
         """As `cancel`, but return once the cancel is stored."""
-        await self._backend.cancel(run_id, lifecycle.cancel_note(self._signed(by, {}), reason))
+        await self._backend.cancel(run_id, lifecycle.cancel_note(self._sent_by(by, {}), reason))
 
     async def request_with_view(self, request_id: str) -> tuple[Request, RunView]:
         """A request and its run, from one reading of the history, so that they agree."""
@@ -116,16 +121,19 @@ class DelegateClient(BaseClient):
         """As `decisions`, from a place on, and with the places at which a page can end."""
         return Scan(self._backend, wanted, on_gap, before, fresh).steps()
 
-    async def signal_request(self, request_id: str, fields: Mapping[str, object], *, by: str) -> Request:
+    async def signal_request(
+        self, request_id: str, fields: Mapping[str, object], *, by: str, seen: str | None = None
+    ) -> Request:
         """Send a vote or an answer, and return its request once it has counted, without waiting for the run.
 
         `fields` are those of the `resume` signal. It raises `Refused` or `Queued`, as `approve` does.
+        `seen` is the `call_digest` of the request that was shown: for another, only a rejection is sent.
         """
-        return await self._signal_request(request_id, self._signed(by, {"request_id": request_id, **fields}))
+        return await self._signal_request(request_id, self._sent_by(by, {"request_id": request_id, **fields}), seen)
 
     async def signal_run(self, run_id: str, fields: Mapping[str, object], *, by: str) -> Run:
         """As `signal_request`, for an answer that names no request."""
-        reader, _ = await send_signal(self._backend, run_id, RESUME, self._signed(by, fields))
+        reader, _ = await send_signal(self._backend, run_id, RESUME, self._sent_by(by, fields), Signer(self._key))
         return reader.view.run()
 
     async def push_configs(self, run_id: str) -> dict[str, PushConfig]:
@@ -145,6 +153,6 @@ class DelegateClient(BaseClient):
             view = await self.view(run_id)
             await self._backend.announce(status_changed(run_id, view.graph, view.seq, datetime.now(UTC)))
 
-    def _signed(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
+    def _sent_by(self, by: str | None, fields: Mapping[str, object]) -> dict[str, Json]:
         vouched = {"via": self._via, "unverified": self._unverified}
-        return super()._signed(by, fields) | {key: value for key, value in vouched.items() if value}
+        return super()._sent_by(by, fields) | {key: value for key, value in vouched.items() if value}

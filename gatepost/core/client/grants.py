@@ -84,7 +84,7 @@ class GrantCalls(Calls):
         id: str | None,
         fields: Mapping[str, object],
     ) -> GrantSignal | RevokeSignal:
-        sender = self._signed(by, {"groups": group_list(groups), "id": uuid4().hex[:16] if id is None else id})
+        sender = self._sent_by(by, {"groups": group_list(groups), "id": uuid4().hex[:16] if id is None else id})
         given = {key: plain(value, key) if isinstance(value, str) else value for key, value in fields.items()}
         try:
             return model.model_validate(sender | {key: value for key, value in given.items() if value is not None})

@@ -13,6 +13,7 @@ from gatepost.core.client.batch import each_of
 from gatepost.core.client.calls import Calls
 from gatepost.core.client.inbox import InboxFilter, parts
 from gatepost.core.client.signaling import find_request, send_signal
+from gatepost.core.client.signatures import Signer
 from gatepost.core.model import ids, limits
 from gatepost.core.model.durations import duration
 from gatepost.core.model.errors import GatepostError, Invalid
@@ -20,6 +21,7 @@ from gatepost.core.model.read_back import sendable
 from gatepost.core.model.request import Request, has_voted
 from gatepost.core.model.serialization import Json
 from gatepost.core.model.signals import RESUME
+from gatepost.core.model.signing import call_digest
 from gatepost.core.model.urgency import entries_of
 
 
@@ -70,8 +72,15 @@ class ReviewCalls(Calls):
         listed = list(islice(requests, limits.BATCH + 1)) if isinstance(requests, Iterable) else [requests]
         if isinstance(requests, Request | str) or not all(isinstance(each, Request) for each in listed):
             raise Invalid("approve_all takes a list of Requests, not ids: each vote names the revision that was seen.")
-        vote = partial(self.approve, by=person(by), groups=group_list(groups) or (), comment=comment)
-        return await each_of([partial(vote, each.id, revision=each.revision) for each in listed])
+        by, mine = person(by), group_list(groups) or ()
+
+        async def vote(shown: Request) -> Request:
+            seen = call_digest(shown) if self._key else None
+            return await self._decide(
+                shown.id, "approve", by, mine, None, seen, comment=comment, revision=shown.revision
+            )
+
+        return await each_of([partial(vote, each) for each in listed])
 
     async def reject(
         self,
@@ -139,13 +148,15 @@ class ReviewCalls(Calls):
         by: str | None,
         groups: Iterable[str],
         id: str | None,
+        seen: str | None = None,
         **more: Json,
     ) -> Request:
         request_id = trimmed(request_id)
         fields = {"request_id": request_id, "decision": decision, "groups": group_list(groups), "id": id, **more}
-        return await self._signal_request(request_id, self._signed(by, fields))
+        return await self._signal_request(request_id, self._sent_by(by, fields), seen)
 
-    async def _signal_request(self, request_id: str, fields: dict[str, Json]) -> Request:
+    async def _signal_request(self, request_id: str, fields: dict[str, Json], seen: str | None) -> Request:
         """Send a `resume` signal, and return its request without waiting for the run."""
-        reader, _ = await send_signal(self._backend, ids.run_of(request_id), RESUME, fields, skip_context=True)
+        signer = Signer(self._key, seen)
+        reader, _ = await send_signal(self._backend, ids.run_of(request_id), RESUME, fields, signer, skip_context=True)
         return await find_request(self._backend, reader.view, request_id)

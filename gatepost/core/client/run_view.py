@@ -62,6 +62,8 @@ class StatusChange(NamedTuple):
 class RunView:
     """`previous` and `following` link the executions of one run. `on_step` sees the view after each step.
 
+    `first_execution_id` is that of the execution which a client started: a rollover and a reset keep it.
+
     `closed` says that the execution can take no more; `begun`, that a worker has accepted the start input.
     `mid_task` says that a worker took a workflow task, and that neither it nor a retry of it has completed.
     It shows a context only if `fetched` has the parts that it began with; with `skip_context` nobody got them.
@@ -77,6 +79,7 @@ class RunView:
         on_step: OnStep | None = None,
     ) -> None:
         self.run_id, self.graph, self.execution_id = run_id, graph, execution_id
+        self.first_execution_id = execution_id
         self.origin = Origin(started_at=time)
         self.position = Position()
         self.fetched, self.skip_context = FetchedParts({}), False

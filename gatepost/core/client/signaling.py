@@ -8,6 +8,7 @@ from uuid import uuid4
 from gatepost.core.client import history
 from gatepost.core.client.backend import Backend, Reader
 from gatepost.core.client.run_view import RunView
+from gatepost.core.client.signatures import Signer
 from gatepost.core.engine.signal_parser import read_signal
 from gatepost.core.model import ids
 from gatepost.core.model.errors import NotFound, Queued
@@ -22,21 +23,17 @@ WORKER_WAIT_SECONDS = 5.0
 
 
 async def send_signal(
-    backend: Backend, run_id: str, name: str, fields: dict[str, Json], *, skip_context: bool = False
+    backend: Backend, run_id: str, name: str, fields: dict[str, Json], signer: Signer, *, skip_context: bool = False
 ) -> tuple[Reader, Receipt]:
     """Raises `Refused` or `Queued` unless the signal counted."""
     fields = {"id": uuid4().hex[:16], **fields}
-    signal = read_signal(name, [dump(fields)])
-    if isinstance(signal, MalformedSignal):
-        raise Refused(Refusal(Code.INVALID, signal.reason, signal.errors).receipt(signal))
+    signal, as_released = _readings(name, fields)
     reader = await _read(backend, run_id, signal, skip_context=skip_context)
-    as_released = read_signal(name, [dump(fields)], upgrade=lambda engine: False)
+    earlier = reader.view.receipt(signal)
+    if isinstance(signal, Decision) and (earlier is None or earlier.code is Code.UNSIGNED):
+        fields = _addressed(backend, reader.view, signal, fields, signer)
+        signal, as_released = _readings(name, fields)
     if reader.view.receipt(signal) is None and not reader.view.closed and not _too_new(reader.view, as_released):
-        # Naming the question that was open when we read the run keeps the answer from landing on a later one.
-        question = sole_question(list(reader.view.open.values()))
-        if isinstance(signal, Decision) and signal.request_id is None and question is not None:
-            fields["request_id"] = question.id
-            signal = signal.model_copy(update={"request_id": question.id})
         await backend.signal(run_id, name, dump(fields))
         reader = await _judged(backend, reader, signal, as_released)
     receipt = reader.view.receipt(signal) or _too_new(reader.view, as_released)
@@ -45,6 +42,23 @@ async def send_signal(
     if not receipt.accepted:
         raise Refused(receipt, deepcopy(reader.view.requests.get(receipt.request_id or "")))
     return reader, receipt
+
+
+def _readings(name: str, fields: dict[str, Json]) -> tuple[Signal, Signal]:
+    """The signal as this release reads it, and as the first would."""
+    signal = read_signal(name, [dump(fields)])
+    if isinstance(signal, MalformedSignal):
+        raise Refused(Refusal(Code.INVALID, signal.reason, signal.errors).receipt(signal))
+    return signal, read_signal(name, [dump(fields)], upgrade=lambda engine: False)
+
+
+def _addressed(
+    backend: Backend, view: RunView, signal: Decision, fields: dict[str, Json], signer: Signer
+) -> dict[str, Json]:
+    """Naming the question that was open when we read the run keeps the answer from landing on a later one."""
+    if signal.request_id is None and (question := sole_question(list(view.open.values()))) is not None:
+        fields, signal = fields | {"request_id": question.id}, signal.model_copy(update={"request_id": question.id})
+    return signer.signed(backend, view, signal, fields)
 
 
 async def read_run(backend: Backend, run_id: str, *, skip_context: bool, to_wait: bool = False) -> Reader:

@@ -143,7 +143,7 @@ class GrantCounter:
             )
         self._require_room(signal, check.reviewers)
         return Grant(
-            **signal.model_dump(exclude={"id"}),
+            **signal.terms,
             id=self._new_id(),
             action=self._action,
             made_at=now,

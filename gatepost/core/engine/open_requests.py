@@ -132,7 +132,8 @@ class OpenRequests:
         said = decision.comment or decision.said or (None if checked.data is None else dump(checked.data).decode())
         fields: EventFields = {"groups": decision.groups, "revision": decision.revision}
         self._record(review, changes[:-1], decision, **fields)
-        self._record(review, changes[-1:], decision, **fields | {"receipt": receipt, "text": said})
+        fields |= {"receipt": receipt, "text": said, "signature": decision.signature}
+        self._record(review, changes[-1:], decision, **fields)
         self._journal.judged(self._journal.seq)
         self._record(review, review.open_stage(request, self._journal.now))
         if not review.request.status.open:

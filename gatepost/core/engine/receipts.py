@@ -6,13 +6,16 @@ from typing import Unpack
 from gatepost.core.engine.journal import Journal
 from gatepost.core.model.errors import clip
 from gatepost.core.model.events import EventFields, EventKind
-from gatepost.core.model.receipt import Receipt, ReceiptFields, Refusal, receipt_for
+from gatepost.core.model.receipt import Code, Receipt, ReceiptFields, Refusal, receipt_for
 from gatepost.core.model.serialization import dump
-from gatepost.core.model.signals import Decision, ReassignSignal, Signal
+from gatepost.core.model.signals import Decision, ReassignSignal, Signal, signature_of
 
 
 class Receipts:
-    """It remembers the receipts of signals that have an id. One that was accepted is never replaced."""
+    """It remembers the receipts of signals that have an id.
+
+    One that was accepted is replaced only if it was not signed, by one that is: no forger can use up a signer's id.
+    """
 
     def __init__(self, journal: Journal, earlier: Iterable[Receipt]) -> None:
         self._journal = journal
@@ -23,6 +26,13 @@ class Receipts:
 
     def get(self, id: str | None) -> Receipt | None:
         return self._by_id.get(id)
+
+    def taken(self, signal: Signal) -> Refusal | None:
+        """The refusal of a signal, not a resend, under the id of one that was accepted."""
+        earlier = self._by_id.get(signal.id)
+        if earlier and earlier.accepted and (earlier.signed or signature_of(signal) is None):
+            return Refusal(Code.INVALID, f"The id {signal.id!r} was used for another signal. Use a new one.")
+        return None
 
     def accept(self, signal: Signal, events: int = 1, **fields: Unpack[ReceiptFields]) -> Receipt:
         """The receipt of a signal whose events, the last of which carries it, are about to be written."""
@@ -41,7 +51,8 @@ class Receipts:
 
     def _keep(self, receipt: Receipt) -> Receipt:
         earlier = self._by_id.get(receipt.id)
-        if receipt.id and not (earlier and earlier.accepted):
+        stands = earlier and (earlier.accepted or receipt.code is Code.UNSIGNED) and not receipt.signed
+        if receipt.id and not stands:
             self._by_id[receipt.id] = receipt
         return receipt
 

@@ -14,7 +14,17 @@ from gatepost.core.engine.waits import Waits
 from gatepost.core.model.receipt import Code, Refusal, is_receipt_of
 from gatepost.core.model.request import kind_of
 from gatepost.core.model.serialization import Json, dump
-from gatepost.core.model.signals import REPORT, WAKE, WATCH, Decision, MalformedSignal, MessageSignal, Signal
+from gatepost.core.model.signals import (
+    REPORT,
+    WAKE,
+    WATCH,
+    CommentSignal,
+    Decision,
+    MalformedSignal,
+    MessageSignal,
+    ReassignSignal,
+    Signal,
+)
 from gatepost.core.protocol.activities import (
     CHECK,
     QUICK_TIMEOUT,
@@ -90,10 +100,13 @@ class SignalHandler:
     def _judge_decision(self, check: PendingCheck, result: ActivityResult | Failure) -> None:
         run, decision, review = self._run, check.decision, check.review
         if isinstance(result, Failure):
-            refusal = Refusal(Code.INVALID, f"The decision could not be checked: {result.message} Send it anew.")
-            run.requests.refuse(decision, refusal, review.request.id)
+            why = f"The decision could not be checked: {result.message} Send it anew."
+            run.requests.refuse(decision, Refusal(Code.INVALID, why), review.request.id)
             return
         assert isinstance(result, CheckResult)
+        if refusal := Refusal(Code.UNSIGNED, result.unsigned) if result.unsigned else run.receipts.taken(decision):
+            run.requests.refuse(decision, refusal, review.request.id)
+            return
         received = result.arrival.time if result.arrival else check.seen
         run.tick(received)
         if review.request.status.open:  # the clocks, a cancel or a reset may have settled it, and ended its job
@@ -115,8 +128,9 @@ class SignalHandler:
         earlier = run.receipts.get(signal.id)
         if earlier and is_receipt_of(earlier, signal):
             run.journal.judged(0)
-        elif earlier and earlier.accepted:
-            refusal = Refusal(Code.INVALID, f"The id {signal.id!r} was used for another signal. Use a new one.")
+        elif isinstance(signal, Decision) and signal.signature and run.requests.target_of(signal):
+            return False  # its signature is checked first, so that a changed copy is recorded as the forgery that it is
+        elif refusal := run.receipts.taken(signal):
             run.requests.refuse(signal, refusal, signal.request_id if isinstance(signal, Decision) else None)
         else:
             return False
@@ -131,9 +145,12 @@ class SignalHandler:
         # Nor can anything else tell if it came before a stage that has only just opened.
         opened = review.request.stage_opened_at
         unsure = unsure or (opened is not None and incoming.seen <= opened)
+        # Nor whether it came before its key was retired.
+        unsure = unsure or decision.signature is not None
         check = CheckInput(
             task="check",
             decision=decision if type(decision) is Decision else None,
+            other=decision if isinstance(decision, CommentSignal | ReassignSignal) else None,
             request=review.request,
             model=review.model,
             signal=incoming.index if unsure else None,

@@ -12,6 +12,7 @@ from gatepost.core.model.signals import (
     MESSAGE,
     RESUME,
     Decision,
+    FirstDecision,
     MalformedSignal,
     MessageSignal,
     Signal,
@@ -55,9 +56,12 @@ def read_signal(name: str, args: Sequence[bytes], upgrade: Callable[[int], bool]
     model = _MODELS[name]
     if (later := latest_model(name, fields)) is not model and upgrade(2):
         model = later
+    # Other languages send null for a field that is not set.
+    given = {key: value for key, value in fields.items() if value is not None}
     try:
-        # Other languages send null for a field that is not set.
-        return model.model_validate({key: value for key, value in fields.items() if value is not None})
+        if model is Decision and "signature" in given and not upgrade(2):
+            FirstDecision.model_validate(given)  # which refuses it, in the words of engine 1
+        return model.model_validate(given)
     except ValidationError as error:
         errors = dict(map(word_error, error.errors(include_url=False)[:20]))
         reason = f"The {name} signal is not valid: {format_errors(errors)}"

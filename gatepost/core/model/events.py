@@ -97,6 +97,7 @@ class Event(Record):
     `request` is the request just after the event, and so what the next reviewer saw. `time` is when the engine
     acted; `received_at`, in events read from the history, is when Temporal received the signal behind it.
     In a standing approval's own trail, `run_id` is its id, and `grant` is how it stood just after the event.
+    `signature` is that of the signal whose accepted `receipt` the event has.
     """
 
     version: Literal[1]
@@ -124,6 +125,7 @@ class Event(Record):
     topic: Annotated[str | None, Since(2), ONLY_IF_SET] = None
     until: Annotated[datetime | None, Since(2), ONLY_IF_SET] = None
     grant: Annotated[Grant | None, Since(2), ONLY_IF_SET] = None
+    signature: Annotated[str | None, Since(2), ONLY_IF_SET] = None
 
 
 class EventFields(TypedDict, total=False):
@@ -143,3 +145,4 @@ class EventFields(TypedDict, total=False):
     receipt: Receipt
     topic: str | None
     until: datetime | None
+    signature: str | None

@@ -128,6 +128,17 @@ class GrantSignal(NamedSignal):
     uses: Uses | None = None
     budget: dict[StrictStr, Total] = {}
     comment: Annotated[StrictStr, Field(max_length=limits.COMMENT_LENGTH)] | None = None
+    signature: StrictStr | None = None
+
+    @property
+    def terms(self) -> dict[str, Json]:
+        """The fields that its `Grant` has too."""
+        return self.model_dump(exclude={"id", "signature"}) | {"groups": list(self.groups)}
+
+
+def has_terms(grant: Grant, signal: GrantSignal) -> bool:
+    """Whether the grant is what the signal asked for."""
+    return all(getattr(grant, name) == value for name, value in signal.terms.items())
 
 
 class RevokeSignal(NamedSignal):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import operator
 from enum import StrEnum
-from typing import Literal, TypedDict, Unpack
+from typing import Annotated, Literal, TypedDict, Unpack
+
+from pydantic import Field
 
 from gatepost.core.model.errors import GatepostError, clip
 from gatepost.core.model.request import Request, RequestStatus
-from gatepost.core.model.serialization import Record
-from gatepost.core.model.signals import Decision, Signal, signal_digest
+from gatepost.core.model.serialization import Record, Since, digest
+from gatepost.core.model.signals import Decision, Signal, signal_digest, signature_of
 
 
 class Code(StrEnum):
@@ -22,12 +25,14 @@ class Code(StrEnum):
     UNKNOWN_REQUEST = "unknown_request"
     AMBIGUOUS = "ambiguous"
     NOTHING_OPEN = "nothing_open"
+    UNSIGNED = "unsigned"
 
 
 class Receipt(Record):
     """Whether a signal counted. `seq` is its event in the audit, and `status` that of its request afterwards.
 
     `errors` says what is wrong with each field. `digest` tells a resend from another signal under the same id.
+    `signed` says that the signal was accepted with a signature.
     """
 
     version: Literal[1]
@@ -41,6 +46,7 @@ class Receipt(Record):
     settled_by: str | None = None
     seq: int | None = None
     digest: str = ""
+    signed: Annotated[bool, Since(2), Field(exclude_if=operator.not_)] = False
 
 
 class ReceiptFields(TypedDict, total=False):
@@ -58,17 +64,26 @@ class Refusal(Exception):
 
     def receipt(self, signal: Signal, **fields: Unpack[ReceiptFields]) -> Receipt:
         refused = {"accepted": False, "code": self.code, "message": self.message, "errors": self.errors}
-        return receipt_for(signal, **fields).model_copy(update=refused)
+        named = {"digest": _digest(signal, self.code), "signed": False}
+        return receipt_for(signal, **fields).model_copy(update=refused | named)
 
 
 def receipt_for(signal: Signal, **fields: Unpack[ReceiptFields]) -> Receipt:
-    return Receipt(version=1, id=signal.id, accepted=True, digest=signal_digest(signal), **fields)
+    signed = signature_of(signal) is not None
+    return Receipt(version=1, id=signal.id, accepted=True, digest=signal_digest(signal), signed=signed, **fields)
+
+
+def _digest(signal: Signal, code: Code | None) -> str:
+    """The refusal of a forged copy is about its signature, and must not pass for the receipt of the real signal."""
+    fields = signal_digest(signal)
+    return digest(fields.encode(), (signature_of(signal) or "").encode()) if code is Code.UNSIGNED else fields
 
 
 def is_receipt_of(receipt: Receipt, signal: Signal) -> bool:
     """Whether it is the receipt of that signal, or of an earlier copy of it."""
     named = signal.request_id if isinstance(signal, Decision) else None
-    return (receipt.id, receipt.digest) == (signal.id, signal_digest(signal)) and named in (None, receipt.request_id)
+    same = (receipt.id, receipt.digest) == (signal.id, _digest(signal, receipt.code))
+    return same and named in (None, receipt.request_id)
 
 
 class Refused(GatepostError):

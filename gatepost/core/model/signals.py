@@ -43,8 +43,8 @@ def _word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-class Decision(Sender):
-    """The `resume` signal. A string by itself stands for `text`."""
+class FirstDecision(Sender):
+    """The `resume` signal as engine 1 reads it."""
 
     id: SignalId | None = None
     request_id: Annotated[StrictStr, Field(max_length=2 * limits.NAME_LENGTH)] | None = None
@@ -74,6 +74,17 @@ class Decision(Sender):
     def said(self) -> str | None:
         """The whole text of the reply."""
         return "\n".join(message.text for message in self.messages) if self.messages else self.text
+
+
+class Decision(FirstDecision):
+    """The `resume` signal. A string by itself stands for `text`."""
+
+    signature: StrictStr | None = None
+
+    @property
+    def is_vote(self) -> bool:
+        """Whether it approves, rejects or answers, and so names the revision that was seen."""
+        return self.decision in (None, "approve", "reject")
 
 
 class CommentSignal(Decision):
@@ -160,7 +171,11 @@ _DIGEST_TAGS = {
 """These are part of the digests in stored receipts, so they never change."""
 
 
+def signature_of(signal: Signal) -> str | None:
+    return signal.signature if isinstance(signal, Decision) else None
+
+
 def signal_digest(signal: Signal) -> str:
-    """A client may name the request on one sending and not on the next, so that is left out."""
-    fields = signal.model_dump(mode="json", exclude_defaults=True, exclude={"id", "request_id"})
+    """A client may name the request on one sending and not on the next, and signs each anew. So those are left out."""
+    fields = signal.model_dump(mode="json", exclude_defaults=True, exclude={"id", "request_id", "signature"})
     return digest(_DIGEST_TAGS[type(signal)], canonical(fields))

@@ -15,7 +15,7 @@ from gatepost.core.model.policy import Risk
 from gatepost.core.model.received import Received
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json, Record, Since
-from gatepost.core.model.signals import Decision, Sender
+from gatepost.core.model.signals import CommentSignal, Decision, ReassignSignal, Sender
 from gatepost.core.protocol.context_data import ContextData, StoredContext
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.transitions import Join, JoinState, Listen, Preview, Proposal, Retry, Route, StepResult
@@ -218,12 +218,13 @@ class DrawResult(ActivityRecord):
 class CheckInput(ActivityRecord):
     """Read a decision against its request. With `signal`, also look up how that signal of the history arrived.
 
-    `proposed` has the call's parameters before any edit. A comment or a hand-over has no `decision` to read.
-    This is a local activity's input, so no history holds it.
+    `proposed` has the call's parameters before any edit. A comment or a hand-over has no `decision` to read, and
+    is `other`. This is a local activity's input, so no history holds it.
     """
 
     task: Literal["check"]
     decision: Decision | None
+    other: CommentSignal | ReassignSignal | None = None
     request: Request
     model: str | None = None
     signal: int | None = None
@@ -250,12 +251,15 @@ class Arrival(Record):
 
 
 class CheckResult(ActivityRecord):
+    """`unsigned` says why the signal's signature does not count. Nothing else of it has then been read."""
+
     verdict: Literal["approve", "reject"] | None = None
     data: Json = None
     errors: dict[str, str] = {}
     edit: Proposal | None = None
     arrival: Arrival | None = None
     preview: Annotated[Preview | None, Since(2)] = None
+    unsigned: Annotated[str | None, Since(2)] = None
 
 
 class ResetInput(ActivityRecord):

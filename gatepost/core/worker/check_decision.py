@@ -2,6 +2,7 @@
 
 from gatepost.core.model import ids, limits
 from gatepost.core.model.equality import same
+from gatepost.core.model.receipt import Refusal
 from gatepost.core.model.request import OUTCOME_FORM, kind_of
 from gatepost.core.model.serialization import Json, dump
 from gatepost.core.model.signals import Decision
@@ -11,6 +12,7 @@ from gatepost.core.protocol.activities import (
 )
 from gatepost.core.protocol.transitions import Proposal
 from gatepost.core.worker import call_validation, forms
+from gatepost.core.worker.check_signature import require_signed
 from gatepost.core.worker.host import Host
 from gatepost.core.worker.previews import preview_of
 from gatepost.core.worker.replies import is_vote, read_verdict
@@ -20,8 +22,13 @@ _CONTRADICTIONS = [("approve", False), ("reject", True)]
 
 
 async def check_decision(served: ServedApp, task: CheckInput, host: Host) -> CheckResult:
-    checked = await _read(served, task)
-    return checked if task.signal is None else checked.model_copy(update={"arrival": await host.arrival(task.signal)})
+    arrival = None if task.signal is None else await host.arrival(task.signal)
+    if served.keys and (signal := task.decision or task.other):
+        try:
+            await require_signed(served.keys, signal, task.request, arrival.time if arrival else None, host)
+        except Refusal as refusal:
+            return CheckResult(unsigned=refusal.message)
+    return (await _read(served, task)).model_copy(update={"arrival": arrival})
 
 
 async def _read(served: ServedApp, task: CheckInput) -> CheckResult:

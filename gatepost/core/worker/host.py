@@ -14,6 +14,7 @@ from gatepost.core.protocol.activities import (
 )
 from gatepost.core.protocol.context_data import ContextData
 from gatepost.core.protocol.grant_store import GrantStore
+from gatepost.core.protocol.lineage import Lineage
 from gatepost.core.protocol.offload import Part
 from gatepost.core.protocol.snapshot import Snapshot
 from gatepost.core.protocol.values import Values
@@ -36,6 +37,8 @@ class Host(Protocol):
 
     async def arrival(self, index: int) -> Arrival:
         """How the execution's signal of that number arrived."""
+
+    async def lineage(self) -> Lineage: ...
 
     async def started_by(self) -> str | None: ...
 

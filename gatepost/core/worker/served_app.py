@@ -13,14 +13,20 @@ from typing import Any
 from gatepost.core.graph.app import Deployment
 from gatepost.core.graph.compiled import CompiledGraph
 from gatepost.core.model.errors import GraphError
+from gatepost.core.model.trust import TrustedKeys
 from gatepost.core.protocol.transitions import Rules
 
 
 class ServedApp:
-    """`worker_rules` hold the worker's settings. `check_callback` raises `Invalid` for a URL that may not be called."""
+    """`worker_rules` hold the worker's settings. `check_callback` raises `Invalid` for a URL that may not be called.
 
-    def __init__(self, app: Deployment, rules: Rules, check_callback: Callable[[str], None]) -> None:
-        self.app, self.check_callback = app, check_callback
+    With `keys`, a decision counts only if one of them has signed it.
+    """
+
+    def __init__(
+        self, app: Deployment, rules: Rules, check_callback: Callable[[str], None], keys: TrustedKeys | None
+    ) -> None:
+        self.app, self.check_callback, self.keys = app, check_callback, keys
         self.deps: Any = None
         self.worker_rules = rules.model_copy(update={"listeners": bool(app.listeners)})
 

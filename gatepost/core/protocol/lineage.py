@@ -1,0 +1,22 @@
+"""What Temporal itself knows of an execution. Signatures are checked against this, and not against any input."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """`first` is the execution that a client started, and `continues` the one that rolled over into this one, if any.
+
+    It is `foreign` if the workflow is on another task queue than this worker, so that other code may be running it.
+    It is `repeated` if it has a retry policy or a cron schedule, by which Temporal runs its input again.
+    """
+
+    namespace: str
+    workflow_id: str
+    workflow_type: str
+    first: str
+    started_at: datetime
+    continues: str = ""
+    foreign: bool = False
+    repeated: bool = False

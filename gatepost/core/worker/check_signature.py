@@ -1,0 +1,28 @@
+"""Checks the signature of a `resume` signal, as it arrives."""
+
+from datetime import datetime
+
+from gatepost.core.model.request import Request
+from gatepost.core.model.signals import Decision, ReassignSignal
+from gatepost.core.model.signing import call_digest, needs_signature
+from gatepost.core.model.trust import TrustedKeys, unsigned
+from gatepost.core.worker.host import Host
+
+
+async def require_signed(
+    keys: TrustedKeys, signal: Decision, request: Request, received: datetime | None, host: Host
+) -> None:
+    """Raises `Refusal`. A signature that was not needed must be good too, since the trail will have it."""
+    if signal.signature is None and not needs_signature(request):
+        return
+    verified = keys.verify(signal.signature, received)
+    verified.require_covers(signal)
+    lineage = await host.lineage()
+    verified.require_made_for(lineage.namespace, lineage.first)
+    if _is_about_the_call(signal, request) and verified.claims.call != (digest := call_digest(request)):
+        raise unsigned(f"The signature is for another call than this request has now, whose digest is {digest}.")
+
+
+def _is_about_the_call(signal: Decision, request: Request) -> bool:
+    """A vote on another revision is refused as stale, unless it rejects. A claim or a comment approves nothing."""
+    return signal.revision == request.revision if signal.is_vote else isinstance(signal, ReassignSignal)
