@@ -35,14 +35,16 @@ class Activities:
     @activity.defn(dynamic=True)
     async def run(self, args: Sequence[RawValue]) -> RawValue:
         info, data = activity.info(), unwrap(args[0]) if args else b""
-        turn = self._turns.setdefault(info.workflow_run_id, asyncio.Lock())
         try:
-            async with LocalSink().serving() if info.is_local else _heartbeating(info, data, turn):
+            async with LocalSink().serving() if info.is_local else _heartbeating(info, data, self._turn(info)):
                 return raw(await dispatch(self._served, info.activity_type, data, self._host))
         except Exception as error:
             if _fits_history(error):
                 raise _reported(error) from error
             raise _reported(error).with_traceback(error.__traceback__) from None
+
+    def _turn(self, info: activity.Info) -> asyncio.Lock:
+        return self._turns.setdefault(info.workflow_run_id, asyncio.Lock())
 
 
 @asynccontextmanager

@@ -33,14 +33,15 @@ class PollRefused(Exception):
 class ExecutionHistory:
     """Only `long_poll` and `open` use a long poll, of which a namespace serves few. Calls may overlap.
 
-    `changes` rises when the view may have changed, and `size` is the bytes that have been read.
-    It has `failed` if an event could not be parsed.
+    `changes` rises when the view may have changed. `size` is the bytes that have been read, and `held_bytes` about
+    what the view holds. It has `failed` if an event could not be parsed.
     """
 
     def __init__(
         self, temporal: Client, run_id: str, execution_id: str | None, parser: HistoryParser, task_queue: str
     ) -> None:
-        self.run_id, self.changes, self.size, self.failed = run_id, 0, 0, False
+        self.run_id, self.failed = run_id, False
+        self.changes = self.size = self.held_bytes = 0
         self._temporal, self._parser, self._task_queue = temporal, parser, task_queue
         self._execution = WorkflowExecution(workflow_id=run_id, run_id=execution_id or "")
         self._poll_token = b""
@@ -50,11 +51,6 @@ class ExecutionHistory:
     @property
     def view(self) -> RunView:
         return self._parser.view
-
-    @property
-    def held_bytes(self) -> int:
-        """About what the view holds. A payload that is compressed, or in the payload store, is small in its event."""
-        return max(self.size, self._parser.decoded_bytes)
 
     async def read(self) -> None:
         """Read it from the start."""
@@ -146,6 +142,8 @@ class ExecutionHistory:
             except Exception:
                 self.failed = True
                 raise
+        # A payload that is compressed, or in the payload store, is small in its event.
+        self.held_bytes = max(self.size, parser.decoded_bytes)
         if parser.foreign(self._task_queue):
             raise NotFound(
                 f"{self.run_id!r} is no gatepost run, but a workflow of type {clip(self.view.graph, 200)!r} "

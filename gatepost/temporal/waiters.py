@@ -46,7 +46,8 @@ class Waiters:
         """Wait for more of the history, and read it. It may return with nothing new."""
         before = history.changes
         try:
-            await asyncio.sleep(self._pause(history))
+            if pause := self._pause(history):
+                await asyncio.sleep(pause)
             if not await self._long_poll(history):
                 await self._sleep(history.run_id)
                 await history.catch_up()

@@ -65,7 +65,7 @@ class Context(Generic[State]):
     @cached_property
     def messages(self) -> list[Message]:
         """The conversation, oldest first."""
-        return [*map(own_copy, self._load_context.messages)]
+        return [each if each.data is None else own_copy(each) for each in self._load_context.messages]
 
     @cached_property
     def state(self) -> State:

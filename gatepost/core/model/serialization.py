@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from copy import deepcopy
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic_core import from_json, to_json
@@ -14,12 +16,22 @@ from gatepost.core.model.errors import Invalid, brief, clip
 from gatepost.core.model.json_loss import find_loss
 
 Json: TypeAlias = Any
+_IMMUTABLE = (type(None), str, int, float, datetime, timedelta)
 
 
 class Record(BaseModel):
     """Data that crosses a boundary. It is stored without its defaults, so a default may never change."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """Every caller of the client gets a copy, and most of its cost would go on values that cannot change."""
+        if self.__pydantic_extra__:
+            return super().__deepcopy__(memo)
+        copy = self.__copy__()
+        changeable = {name: value for name, value in self.__dict__.items() if not isinstance(value, _IMMUTABLE)}
+        copy.__dict__.update(deepcopy(changeable, memo))
+        return copy
 
 
 @dataclass(frozen=True)

@@ -60,12 +60,14 @@ class ContextData:
         if not changes.messages and not changes.state:
             return self
         messages, state = self.messages + changes.messages, dict(self.state)
-        away = offload.count(self.offloaded, None)
+        offloaded, away = self.offloaded, offload.count(self.offloaded, None)
         dropped = max(away + len(messages) - keep, 0) if keep else 0
-        first, replaced = max(dropped - away, 0), {write.key for write in changes.state if write.op == "set"}
-        offloaded = tuple(part for part in offload.skipping(self.offloaded, None, dropped) if part.key not in replaced)
+        first = max(dropped - away, 0)
         size = self.size + _size_of(changes.messages) - _size_of(messages[:first])
-        size -= offload.measure(self.offloaded) - offload.measure(offloaded)
+        if offloaded:
+            replaced = {write.key for write in changes.state if write.op == "set"}
+            offloaded = tuple(part for part in offload.skipping(offloaded, None, dropped) if part.key not in replaced)
+            size -= offload.measure(self.offloaded) - offload.measure(offloaded)
         for write in changes.state:
             size += _write(state, write)
         chained = digest(self.digest.encode(), dump(changes), b"%d" % dropped)

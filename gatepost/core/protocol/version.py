@@ -4,7 +4,7 @@ A record names the lowest engine that knows every field that it uses. So an app 
 first release wrote, and any worker can serve it. docs/changing-the-engine.md has the rules.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -119,22 +119,27 @@ def _unpacking(data: bytes, what: str) -> Iterator[None]:
 
 def engine_needed(value: object) -> int:
     """The highest `Since` among the fields that are in use, at any depth."""
-    if isinstance(value, BaseModel):
-        (marked, nested), given = _layout(type(value)), value.model_fields_set
-        used = [engine for name, default, engine in marked if name in given and getattr(value, name) != default]
-        return max([1, *used, *(engine_needed(getattr(value, name)) for name in nested if name in given)])
-    if isinstance(value, tuple | list | Mapping):
-        return max(map(engine_needed, value.values() if isinstance(value, Mapping) else value), default=1)
-    return 1
+    needs, unseen = 1, [value]
+    while unseen:
+        value = unseen.pop()
+        if isinstance(value, tuple | list | dict):
+            unseen += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, BaseModel):
+            (marked, nested), given, fields = _layout(type(value)), value.model_fields_set, value.__dict__
+            for name in marked.keys() & given:
+                default, engine = marked[name]
+                needs = needs if fields[name] == default else max(needs, engine)
+            unseen += map(fields.__getitem__, nested & given)
+    return needs
 
 
 @cache
-def _layout(model: type[BaseModel]) -> tuple[list[tuple[str, object, int]], list[str]]:
+def _layout(model: type[BaseModel]) -> tuple[dict[str, tuple[object, int]], set[str]]:
     """A model's marked fields, with default and engine, and the fields under which another may be."""
     fields = _fields(model).items()
     marks = [(name, field, mark) for name, field in fields for mark in field.metadata if isinstance(mark, Since)]
-    marked = [(name, field.get_default(call_default_factory=True), mark.engine) for name, field, mark in marks]
-    return marked, [name for name, field in fields if _holds_a_mark(field.annotation, frozenset())]
+    marked = {name: (field.get_default(call_default_factory=True), mark.engine) for name, field, mark in marks}
+    return marked, {name for name, field in fields if _holds_a_mark(field.annotation, frozenset())}
 
 
 def _holds_a_mark(annotation: object, around: frozenset[type]) -> bool:

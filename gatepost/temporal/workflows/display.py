@@ -38,6 +38,7 @@ from gatepost.temporal.workflows.payloads import raw
 
 SUMMARY_BYTES = 190
 DETAIL_BYTES = 600
+_MARKUP = re.compile(r"[\\`*\[\]<>&|#]|://|www\.|(?<!\w)_|~.*~")
 
 Attributes = dict[SearchAttributeKey[Any], str | list[str]]
 
@@ -45,11 +46,14 @@ Attributes = dict[SearchAttributeKey[Any], str | list[str]]
 def literal(text: str) -> str:
     """One short line that stays text for a reader of summaries, which Temporal defines as Markdown."""
     line = _line(text, SUMMARY_BYTES)
-    return _code(line) if re.search(r"[\\`*\[\]<>&|#]|://|www\.|(?<!\w)_|~.*~", line) else line
+    return _code(line) if _MARKUP.search(line) else line
 
 
 def _line(text: str, limit: int) -> str:
-    line = " ".join("".join(char if char.isprintable() else " " for char in text[: 2 * limit]).split())
+    text = text[: 2 * limit]
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else " " for char in text)
+    line = " ".join(text.split())
     whole = line.encode()
     return line if len(whole) <= limit else whole[: limit - 3].decode(errors="ignore") + "…"
 
