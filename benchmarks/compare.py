@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import nullcontext
 from statistics import median
+from typing import NamedTuple
 
 from benchmarks.postgres import postgres
 
@@ -14,6 +15,8 @@ ENGINES = {
     "plugin": ("Temporal's LangGraph plugin", "plugin", "-"),
     "hand": ("Hand-written workflow", "by_hand", "-"),
     "hand-local": ("Hand-written, local activities", "by_hand", "local"),
+    "floor": ("Hand-written, with inbox and receipts", "floor", "-"),
+    "floor-local": ("The same, local activities", "floor", "local"),
     "langgraph": ("LangGraph on PostgreSQL", "on_langgraph", "postgres"),
     "dbos": ("DBOS on PostgreSQL", "on_dbos", "postgres"),
 }
@@ -25,25 +28,46 @@ COLUMNS = {
 }
 
 
+class Trial(NamedTuple):
+    """With no `workers`, the worker is in the client's process."""
+
+    engine: str
+    workers: int = 0
+    chat: bool = True
+
+
 async def compare(server, options):
-    engines = [ENGINES[name] for name in options.only or ENGINES]
-    rounds = {label: [] for label, _, _ in engines}
-    with postgres() if any(variant == "postgres" for _, _, variant in engines) else nullcontext() as database:
-        for number in range(options.rounds):
-            # Each round starts with another engine, since the server slows a little as it fills.
-            for label, module, variant in engines[number % len(engines) :] + engines[: number % len(engines)]:
-                where = database if variant == "postgres" else server.address
-                output = subprocess.check_output([sys.executable, "-m", "benchmarks.trial", module, variant, where])
-                rounds[label].append(json.loads(output.splitlines()[-1]))
-                print(f"round {number + 1}: {label}: {rounds[label][-1]}", file=sys.stderr)
+    names = [name for name in options.only or ENGINES if not (options.workers and ENGINES[name][2] == "postgres")]
+    trials = await measure(server, [Trial(name, options.workers) for name in names], options.rounds)
+    rounds = {ENGINES[trial.engine][0]: found for trial, found in trials.items()}
     print(f"| | {' | '.join(COLUMNS.values())} |\n|---{'|---' * len(COLUMNS)}|")
     for label, found in rounds.items():
-        print(f"| {label} | {' | '.join(_cell([each[key] for each in found]) for key in COLUMNS)} |")
+        print(f"| {label} | {' | '.join(cell([each[key] for each in found]) for key in COLUMNS)} |")
     if options.plot:
         _plot(rounds, options.plot)
 
 
-def _cell(values):
+async def measure(server, trials, rounds):
+    """The figures of each trial, round by round."""
+    found = {trial: [] for trial in trials}
+    with postgres() if any(ENGINES[trial.engine][2] == "postgres" for trial in trials) else nullcontext() as database:
+        for number in range(rounds):
+            # Each round starts with another engine, since the server slows a little as it fills.
+            first = number * len(trials) // rounds
+            for trial in trials[first:] + trials[:first]:
+                found[trial].append(_run(trial, server.address, database))
+                print(f"round {number + 1}: {trial}: {found[trial][-1]}", file=sys.stderr)
+    return found
+
+
+def _run(trial, address, database):
+    _, module, variant = ENGINES[trial.engine]
+    command = [sys.executable, "-m", "benchmarks.trial", module, variant, database if variant == "postgres" else address]
+    command += ["--workers", str(trial.workers), *(["--chat"] if trial.chat else [])]
+    return json.loads(subprocess.check_output(command).splitlines()[-1])
+
+
+def cell(values):
     low, middle, high = (f"{value:.3g}" for value in (min(values), median(values), max(values)))
     return middle if low == high else f"{middle} ({low} to {high})"
 

@@ -1,9 +1,12 @@
-"""One round of both workloads on one engine, in a process of its own. It prints its figures as JSON."""
+"""One round on one engine, in a process of its own. It prints its figures as JSON."""
 
+import argparse
 import asyncio
 import json
 import os
+import subprocess
 import sys
+from contextlib import ExitStack, asynccontextmanager
 from importlib import import_module
 from statistics import median
 from time import perf_counter
@@ -44,17 +47,48 @@ async def resume_seconds(engine):
     return await timed(engine.resume(id))
 
 
-async def trial(module, variant, where):
-    async with import_module(f"benchmarks.contenders.{module}").serve(where, variant) as engine:
+async def trial(options):
+    async with (_with_workers_apart if options.workers else _serve)(options) as engine:
         await gates(engine, 8)
         figures = {"gate_per_s": GATE_RUNS / await timed(gates(engine, GATE_RUNS))}
         await asyncio.sleep(1)
         figures["resume_ms"] = 1000 * median([await resume_seconds(engine) for _ in range(RESUMES)])
-        figures["chat_s"] = await timed(engine.chat(id := uuid4().hex))
-        figures["chat_mb"] = await engine.stored(id) / 1e6
+        if options.chat:
+            figures["chat_s"] = await timed(engine.chat(id := uuid4().hex))
+            figures["chat_mb"] = await engine.stored(id) / 1e6
         print(json.dumps(figures), flush=True)
 
 
+def _serve(options, *args, **keywords):
+    contender = import_module(f"benchmarks.contenders.{options.module}")
+    return contender.serve(options.where, options.variant, *args, **keywords)
+
+
+@asynccontextmanager
+async def _with_workers_apart(options):
+    queue = uuid4().hex
+    command = [sys.executable, "-m", "benchmarks.trial", options.module, options.variant, options.where]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with ExitStack() as stack:
+        for _ in range(options.workers):
+            stack.enter_context(subprocess.Popen([*command, "--work-on", queue], **pipes)).stdout.readline()
+        async with _serve(options, queue, works=False) as engine:
+            yield engine
+
+
+async def _work(options):
+    """Until the trial closes this process's input."""
+    async with _serve(options, options.work_on):
+        print("serving", flush=True)
+        await asyncio.to_thread(sys.stdin.read)
+
+
 if __name__ == "__main__":
-    asyncio.run(trial(*sys.argv[1:]))
+    parser = argparse.ArgumentParser()
+    for name in ("module", "variant", "where", "--work-on"):
+        parser.add_argument(name)
+    parser.add_argument("--workers", type=int, default=0)
+    parser.add_argument("--chat", action="store_true")
+    options = parser.parse_args()
+    asyncio.run((_work if options.work_on else trial)(options))
     os._exit(0)  # some engines leave threads behind

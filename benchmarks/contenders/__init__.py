@@ -2,7 +2,7 @@
 
 gate: plan, gate (pauses), resume, gate again, execute. chat: one node, `STEPS` times, that reads every message
 so far and adds one of 1 KB. A module's `serve(where, variant)` yields an object with `pause(id)`, `resume(id)`,
-`chat(id)` and `stored(id)`.
+`chat(id)` and `stored(id)`. On Temporal it also takes a `queue`, and with `works=False` leaves that to other processes.
 """
 
 import random

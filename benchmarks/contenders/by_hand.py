@@ -1,13 +1,10 @@
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from uuid import uuid4
 
 from temporalio import activity, workflow
-from temporalio.client import Client
-from temporalio.worker import Worker
 
 from benchmarks.contenders import STEPS, next_message
-from benchmarks.contenders.on_temporal import Pausing, Workflows
+from benchmarks.contenders.on_temporal import Pausing, Workflows, connected
 
 
 @activity.defn
@@ -28,6 +25,9 @@ async def execute(text: str) -> str:
 @activity.defn
 async def talk(messages: list) -> str:
     return next_message(messages)
+
+
+ACTIVITIES = [plan, gate, execute, talk]
 
 
 def step(local, function, argument):
@@ -57,7 +57,6 @@ class Chat:
 
 
 @asynccontextmanager
-async def serve(address, variant):
-    client, queue = await Client.connect(address), uuid4().hex
-    async with Worker(client, task_queue=queue, workflows=[Gate, Chat], activities=[plan, gate, execute, talk]):
+async def serve(address, variant, queue=None, *, works=True):
+    async with connected(address, queue, works, workflows=[Gate, Chat], activities=ACTIVITIES) as (client, queue):
         yield Workflows(client, queue, variant == "local")

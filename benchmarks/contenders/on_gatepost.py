@@ -1,4 +1,4 @@
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from uuid import uuid4
 
 from benchmarks.contenders import STEPS, next_message
@@ -50,10 +50,10 @@ class Gatepost:
 
 
 @asynccontextmanager
-async def serve(address, variant):
+async def serve(address, variant, queue=None, *, works=True):
     local = variant == "local"
     chat = Graph("chat", max_steps=STEPS).add_node("talk", talk, local=local)
     chat.add_edge("talk", "talk", when=lambda ctx: len(ctx.messages) < STEPS)
-    client = await Client.connect(address, task_queue=uuid4().hex)
-    async with Worker(App(gate_graph(local), chat), client):
+    client = await Client.connect(address, task_queue=queue or uuid4().hex)
+    async with Worker(App(gate_graph(local), chat), client) if works else nullcontext():
         yield Gatepost(client)

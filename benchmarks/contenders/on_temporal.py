@@ -1,11 +1,22 @@
 """The client side of the workflows that are not gatepost's."""
 
+from contextlib import asynccontextmanager, nullcontext
+from uuid import uuid4
+
 from temporalio import workflow
-from temporalio.client import WithStartWorkflowOperation
+from temporalio.client import Client, WithStartWorkflowOperation
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.worker import Worker
 
 from benchmarks.contenders import STEPS
 from benchmarks.sizes import history_bytes
+
+
+@asynccontextmanager
+async def connected(address, queue, works, **served):
+    client, queue = await Client.connect(address), queue or uuid4().hex
+    async with Worker(client, task_queue=queue, **served) if works else nullcontext():
+        yield client, queue
 
 
 class Workflows:

@@ -1,16 +1,13 @@
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from uuid import uuid4
 
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 from temporalio import workflow
-from temporalio.client import Client
 from temporalio.langgraph import LangGraphPlugin, graph
-from temporalio.worker import Worker
 
 from benchmarks.contenders.lang_graphs import graphs, thread
-from benchmarks.contenders.on_temporal import Pausing, Workflows
+from benchmarks.contenders.on_temporal import Pausing, Workflows, connected
 
 
 @workflow.defn(sandboxed=False)
@@ -32,8 +29,7 @@ class Chat:
 
 
 @asynccontextmanager
-async def serve(address, variant):
+async def serve(address, variant, queue=None, *, works=True):
     plugin = LangGraphPlugin(graphs=graphs({"execute_in": "activity", "start_to_close_timeout": timedelta(minutes=1)}))
-    client, queue = await Client.connect(address), uuid4().hex
-    async with Worker(client, task_queue=queue, workflows=[Gate, Chat], plugins=[plugin]):
+    async with connected(address, queue, works, workflows=[Gate, Chat], plugins=[plugin]) as (client, queue):
         yield Workflows(client, queue, "Ship it?")

@@ -4,7 +4,7 @@ A record names the lowest engine that knows every field that it uses. So an app 
 first release wrote, and any worker can serve it. docs/changing-the-engine.md has the rules.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
@@ -122,14 +122,16 @@ def engine_needed(value: object) -> int:
     needs, unseen = 1, [value]
     while unseen:
         value = unseen.pop()
-        if isinstance(value, tuple | list | dict):
-            unseen += value.values() if isinstance(value, dict) else value
+        if isinstance(value, tuple | list):
+            unseen += value
         elif isinstance(value, BaseModel):
             (marked, nested), given, fields = _layout(type(value)), value.model_fields_set, value.__dict__
             for name in marked.keys() & given:
                 default, engine = marked[name]
                 needs = needs if fields[name] == default else max(needs, engine)
             unseen += map(fields.__getitem__, nested & given)
+        elif isinstance(value, Mapping):
+            unseen += value.values()
     return needs
 
 
