@@ -2,6 +2,7 @@ import argparse
 import asyncio
 import tempfile
 from importlib import import_module
+from pathlib import Path
 
 from benchmarks.compare import ENGINES
 from gatepost.temporal.devserver.server import DevServer, free_port
@@ -12,8 +13,15 @@ compare = commands.add_parser("compare", help="gatepost against the other engine
 compare.add_argument("--rounds", type=int, default=5)
 compare.add_argument("--only", nargs="+", choices=ENGINES)
 compare.add_argument("--plot", metavar="FILE")
+compare.add_argument("--workers", type=int, default=0, help="processes of their own; by default one in the client's")
+aims = commands.add_parser("aims", help="the ratios that gatepost is tuned for")
+aims.add_argument("--rounds", type=int, default=5)
+aims.add_argument("--waiters", type=int, default=5_000)
+waiting = commands.add_parser("waiting", help="many waiting runs, and the inbox")
+for command in (aims, waiting):
+    command.add_argument("--runs", type=int, default=100_000, help="the most that wait; they take an hour to open")
+    command.add_argument("--directory", type=Path, help="keeps the waiting runs for the next time")
 commands.add_parser("long_runs", help="ten times the steps").add_argument("--steps", type=int, default=10_000)
-commands.add_parser("waiting", help="many waiting runs, and the inbox").add_argument("--runs", type=int, default=10_000)
 commands.add_parser("costs", help="where a gate run spends CPU").add_argument("--rounds", type=int, default=3)
 gate = commands.add_parser("mcp_gate", help="what /mcp adds to a low-risk call, alone and beside held calls")
 gate.add_argument("--calls", type=int, default=200)
@@ -30,6 +38,7 @@ against.add_argument("commit")
 against.add_argument("--rounds", type=int, default=6)
 many = commands.add_parser("many_clients", help="many answers to one run, and a decision beside many waiters")
 many.add_argument("--waiters", type=int, default=5_000)
+many.add_argument("--rounds", type=int, default=5)
 commands.add_parser("sizing", help="what one run costs Temporal, and how quickly the command starts")
 
 

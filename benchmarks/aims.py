@@ -78,4 +78,8 @@ def _times(one, other):
 
 
 def _ratio(one, other, unit):
-    return f"{_times(one, other)} ({one:.3g} against {other:.3g} {unit})"
+    return f"{_times(one, other)} ({_figure(one)} against {_figure(other)} {unit})"
+
+
+def _figure(value):
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -42,7 +42,7 @@ async def compare(server, options):
     rounds = {ENGINES[trial.engine][0]: found for trial, found in trials.items()}
     print(f"| | {' | '.join(COLUMNS.values())} |\n|---{'|---' * len(COLUMNS)}|")
     for label, found in rounds.items():
-        print(f"| {label} | {' | '.join(cell([each[key] for each in found]) for key in COLUMNS)} |")
+        print(f"| {label} | {' | '.join(_cell([each[key] for each in found]) for key in COLUMNS)} |")
     if options.plot:
         _plot(rounds, options.plot)
 
@@ -62,12 +62,19 @@ async def measure(server, trials, rounds):
 
 def _run(trial, address, database):
     _, module, variant = ENGINES[trial.engine]
-    command = [sys.executable, "-m", "benchmarks.trial", module, variant, database if variant == "postgres" else address]
+    command = [
+        sys.executable,
+        "-m",
+        "benchmarks.trial",
+        module,
+        variant,
+        database if variant == "postgres" else address,
+    ]
     command += ["--workers", str(trial.workers), *(["--chat"] if trial.chat else [])]
     return json.loads(subprocess.check_output(command).splitlines()[-1])
 
 
-def cell(values):
+def _cell(values):
     low, middle, high = (f"{value:.3g}" for value in (min(values), median(values), max(values)))
     return middle if low == high else f"{middle} ({low} to {high})"
 
