@@ -43,11 +43,12 @@ class Voting(Rights):
         revision: int = 1,
         lease: timedelta | None = None,
         key: str | None = None,
+        seen: str | None = None,
     ) -> Request:
-        """The run judges it: this raises `Refused` or `Queued` as the client does."""
+        """The run judges it: this raises `Refused` or `Queued` as the client does. `seen` is the call's digest."""
         await self._require_may_decide(request_id)
         fields = {"decision": decision, "comment": comment, "params": params, "revision": revision}
-        return await self._signal(request_id, {**fields, "lease": lease}, key)
+        return await self._signal(request_id, {**fields, "lease": lease}, key, seen)
 
     async def answer(
         self,
@@ -92,12 +93,14 @@ class Voting(Rights):
         if not self.can(Scope.REVIEW) and not self.may_decide(await self.request(request_id)):
             self.require(Scope.REVIEW)
 
-    async def _signal(self, request_id: str, fields: dict[str, Json], key: str | None) -> Request:
+    async def _signal(
+        self, request_id: str, fields: dict[str, Json], key: str | None, seen: str | None = None
+    ) -> Request:
         """An outsider's attempt is sent too, so that it is in the audit; they learn nothing from its refusal."""
         fields = fields | await self._sender(request_id, key)
         try:
             with resendable():
-                request = await self._client.signal_request(request_id, fields, by=self._by)
+                request = await self._client.signal_request(request_id, fields, by=self._by, seen=seen)
         except Refused as refused:
             known = refused.request
             if known is None and refused.receipt.status is not None:
