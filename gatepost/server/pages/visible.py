@@ -1,29 +1,16 @@
-"""Other people's text, with nothing in it that a reader cannot see."""
+"""Other people's text as HTML, with nothing in it that a reader cannot see."""
 
-import json
 import re
-import unicodedata
-from functools import lru_cache
 
 from markupsafe import Markup, escape
 
-from gatepost.core.model.serialization import Json
+from gatepost.core.model.visible import as_json, code_of, invisible, prose, spelled
 
-# Controls, the marks that reorder text, and tag characters, which can spell out a hidden sentence.
-_MISLEADING = re.compile(
-    "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
-)
-# Letters and marks by category, which are drawn as nothing all the same: fillers and variation selectors.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+__all__ = ["as_json", "count_invisible", "exact", "has_invisible", "prose", "source", "spelled"]
+
 _UNUSUAL = re.compile(r"[^\x20-\x7e\n]")
 _UNUSUAL_OR_OUTER_SPACE = re.compile(r"[^\x20-\x7e\n]|\A[ \n]|[ \n]\Z")
 _UNUSUAL_OR_LAST_SPACE = re.compile(r"[^\x20-\x7e\n]| \Z")
-_LONGEST_INDENTED = 50_000
-
-
-@lru_cache(maxsize=4096)
-def invisible(char: str) -> bool:
-    return unicodedata.category(char)[0] in "CZ" or bool(_BLANK.match(char))
 
 
 def has_invisible(text: str) -> bool:
@@ -32,11 +19,6 @@ def has_invisible(text: str) -> bool:
 
 def count_invisible(text: str) -> int:
     return sum(map(invisible, _UNUSUAL.findall(text)))
-
-
-def prose(text: str) -> str:
-    """For sentences. Joiners stay, since emoji and several scripts need them."""
-    return _MISLEADING.sub(lambda found: f"[{_code(found[0])}]", text)
 
 
 def exact(text: str) -> Markup:
@@ -50,34 +32,9 @@ def source(text: str, *, ends_line: bool = True) -> Markup:
     return Markup(marked.replace(_marked("\t"), '<span class="tab">\t</span>'))
 
 
-def spelled(text: str) -> str:
-    """For text too long to mark up: every invisible character but a tab is its code in brackets."""
-    return text.translate({ord(char): f"[{_code(char)}]" for char in _invisible_in(text) - {"\t"}})
-
-
-def as_json(value: Json, indent: int | None = 2) -> str:
-    """JSON in which invisible characters are escapes, and all other letters are themselves.
-
-    A large value is not indented: that is slow, and can make it thirty times as long.
-    """
-    text = json.dumps(value, ensure_ascii=False)
-    if indent is not None and len(text) <= _LONGEST_INDENTED:
-        text = json.dumps(value, ensure_ascii=False, indent=indent)
-    escapes = {ord(char): json.dumps(char)[1:-1] for char in _invisible_in(text)}
-    return text.translate(escapes) if escapes else text
-
-
-def _invisible_in(text: str) -> set[str]:
-    return set(filter(invisible, set(text) - {" ", "\n"}))
-
-
 def _mark(found: re.Match[str]) -> str:
     return _marked(found[0]) if invisible(found[0]) else found[0]
 
 
 def _marked(char: str) -> str:
-    return f'<mark class="unseen">{_code(char)}</mark>'
-
-
-def _code(char: str) -> str:
-    return f"U+{ord(char):04X}"
+    return f'<mark class="unseen">{code_of(char)}</mark>'
