@@ -6,7 +6,7 @@ ENV PYTHONUNBUFFERED=1 PYTHONDONTWRITEBYTECODE=1 TEMPORAL_ADDRESS=temporal:7233 
 # The library first, so that a change to a graph does not install it again.
 COPY pyproject.toml constraints.txt README.md /src/
 COPY gatepost /src/gatepost
-RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[a2a,mcp,models,notify,server,signing,webhooks]" \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[a2a,mcp,models,notify,server,signing,slack,webhooks]" \
     && useradd --uid 10001 --create-home worker \
     && install --directory --owner worker /data
 

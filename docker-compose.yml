@@ -24,6 +24,10 @@ x-settings: &settings
   GATEPOST_LOG_FORMAT:
   GATEPOST_LOG_LEVEL:
   GATEPOST_WEBHOOK_HOSTS:
+  GATEPOST_SLACK_BOT_TOKEN:
+  GATEPOST_SLACK_CHANNEL:
+  GATEPOST_SLACK_MAPPING:  # The file must be under /data.
+  GATEPOST_SLACK_API_URL:
 
 services:
   postgres:
@@ -146,6 +150,8 @@ services:
       GATEPOST_MAX_STREAMS:
       GATEPOST_MAX_STREAMS_PER_CALLER:
       GATEPOST_MCP_HOLD:
+      GATEPOST_SLACK_APP_TOKEN:
+      GATEPOST_SLACK_SIGNING_SECRET:
     volumes: ["app:/data"]
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:

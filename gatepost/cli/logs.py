@@ -51,7 +51,7 @@ def _renderers(as_json: bool) -> list[Any]:
 
 def _quieten_libraries() -> None:
     # At lower levels these name each URL that is called, and a webhook's may hold a secret.
-    for library in ("temporalio", "httpx", "httpcore", "apprise", "mcp"):
+    for library in ("temporalio", "httpx", "httpcore", "apprise", "mcp", "slack_sdk", "slack_bolt"):
         logging.getLogger(library).setLevel(max(logging.WARNING, logging.root.level))
     activity.logger.activity_info_on_message = False
     # The SDK's native half prints by itself unless it is given a logger.

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from fnmatch import filter as matching
 
+from gatepost.core.client.backend import Backend
 from gatepost.core.model.errors import Invalid, suggest
 from gatepost.core.model.events import Event
 
@@ -16,6 +17,8 @@ class Destination(ABC):
 
     name: str
     kinds: frozenset[str] | None = None
+    backend: Backend | None = None
+    """Where the runs are, for one that needs more than the event. The dispatcher sets it."""
 
     @abstractmethod
     def check(self) -> None:

@@ -59,7 +59,7 @@ class Dispatcher:
         self._backend = backend
         self._gone: set[str] = set()
         self._listeners: dict[str, Listener | Destination] = {}
-        for listener in _destinations(app):
+        for listener in _destinations(app, backend):
             name = str(getattr(listener, "name", None) or getattr(listener, "__name__", type(listener).__name__))
             names = chain([name], (f"{name}-{number}" for number in count(2)))
             self._listeners[next(each for each in names if each not in (*self._listeners, CALLBACK))] = listener
@@ -135,11 +135,12 @@ def route_to_push_configs(events: Sequence[Event], configs: Mapping[str, PushCon
     ]
 
 
-def _destinations(app: Deployment) -> Iterator[Listener | Destination]:
+def _destinations(app: Deployment, backend: Backend | None) -> Iterator[Listener | Destination]:
     for listener in app.listeners:
         if isinstance(listener, BuiltinListener):
             for destination in listener._destinations():
                 destination.check()
+                destination.backend = backend
                 yield destination
         else:
             yield listener

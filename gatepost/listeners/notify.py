@@ -16,7 +16,7 @@ from gatepost.listeners.destination import BuiltinListener, Destination, pick_ki
 from gatepost.listeners.notification import HEADINGS, Notification
 from gatepost.listeners.outbound import Undelivered
 from gatepost.listeners.recipients import MAIL, Recipient, narrow, recipients_of
-from gatepost.listeners.settings import ListenerSettings
+from gatepost.listeners.settings import inbox_url
 
 Urls = str | Iterable[str]
 EVERY = ""
@@ -77,7 +77,7 @@ class Channel(Destination):
         return not {EVERY, *map(_entry, audience(event, request))}.isdisjoint(self._entries)
 
     def check(self) -> None:
-        _site()
+        inbox_url()
         self._service()
 
     async def send(self, event: Event) -> None:
@@ -85,7 +85,7 @@ class Channel(Destination):
 
     def _send(self, event: Event) -> None:
         service = self._service()
-        notification = Notification(event, _site(), chat=self._scheme not in MAIL)
+        notification = Notification(event, inbox_url(), chat=self._scheme not in MAIL)
         title = notification.title()
         body = notification.body(service.body_maxlen - (0 if service.title_maxlen > 0 else len(title) + 2))
         if not _notify(service, title, body):
@@ -127,10 +127,3 @@ def _entry(entry: str) -> str:
     if not identity.fold(entry):
         raise Invalid("The keys of reviewers= are names or group:<name> entries, and cannot be empty.")
     return identity.fold(entry) if (group := identity.group_of(entry)) is None else identity.GROUP + group
-
-
-def _site() -> str:
-    url = ListenerSettings.load().url.rstrip("/")
-    if url and not re.fullmatch(r"https?://[^\s?#]+", url, re.IGNORECASE):
-        raise Invalid("GATEPOST_URL must be where reviewers reach the inbox, such as https://gatepost.example.com.")
-    return url

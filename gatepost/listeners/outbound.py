@@ -95,11 +95,11 @@ async def post(url: str, body: bytes, headers: Mapping[str, str]) -> None:
     if not response.is_success:
         note = " Redirects are not followed." if response.is_redirect else ""
         refusal = Undelivered(f"{address(url)} answered {response.status_code}.{note}")
-        refusal.retry_after = _retry_after(response.headers.get("retry-after", ""))
+        refusal.retry_after = read_retry_after(response.headers.get("retry-after", ""))
         raise refusal
 
 
-def _retry_after(header: str) -> timedelta | None:
+def read_retry_after(header: str) -> timedelta | None:
     """The header holds seconds or a date. One that cannot be read is ignored."""
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header):
         return timedelta(seconds=min(float(header), 1e9))  # a timedelta has its limits

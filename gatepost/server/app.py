@@ -16,6 +16,8 @@ from starlette.types import Receive, Scope, Send
 from gatepost.core.client.base import BaseClient
 from gatepost.core.graph.app import App
 from gatepost.core.model.errors import GatepostError, clip, format_errors
+from gatepost.extras import need
+from gatepost.listeners.slack.settings import SlackSettings
 from gatepost.server import pages, rest, signin
 from gatepost.server.credentials import HostSignIn
 from gatepost.server.guard import Guard
@@ -83,6 +85,7 @@ def create_app(
     pages.mount(api)
     _mount_a2a(api, site)
     _mount_mcp(api, site)
+    _mount_slack(api, site)
     return api
 
 
@@ -110,6 +113,18 @@ def _mount_mcp(api: FastAPI, site: Site) -> None:
         mcp.mount(api)
         return
     _mount_absent(api, "/mcp", why)
+
+
+def _mount_slack(api: FastAPI, site: Site) -> None:
+    """Socket Mode is for `hosting` to start, since a mounted app gets no lifespan."""
+    api.state.slack, settings = None, SlackSettings.load()
+    if settings.slack_bot_token:
+        need("slack_bolt", "slack")
+        from gatepost.server.slack.connection import PATH, Connection
+
+        api.state.slack = Connection(site, settings)
+        if settings.slack_signing_secret:
+            api.add_route(PATH, api.state.slack.receive, methods=["POST"], include_in_schema=False)
 
 
 def _mount_absent(api: FastAPI, path: str, why: str) -> None:

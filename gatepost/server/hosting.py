@@ -1,9 +1,9 @@
-"""Listens on a port."""
+"""Listens on a port, and to Slack."""
 
 import asyncio
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 import uvicorn
 from fastapi import FastAPI
@@ -39,7 +39,13 @@ async def hosted(api: FastAPI, host: str, port: int) -> AsyncIterator[str]:
         ws="none",
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    server = _Server(config)
+    slack = api.state.slack.serving() if api.state.slack else nullcontext()
+    async with slack, _listening(_Server(config), api, host, port) as url:
+        yield url
+
+
+@asynccontextmanager
+async def _listening(server: _Server, api: FastAPI, host: str, port: int) -> AsyncIterator[str]:
     with _listener(host.strip("[]"), port) as listener:
         url = _url(*listener.getsockname()[:2])
         serving = asyncio.create_task(server.serve([listener]))
