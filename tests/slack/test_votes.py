@@ -261,6 +261,14 @@ async def test_with_temporal_down_the_person_is_told_and_gets_the_comment_back(s
     assert told.endswith("Checked twice")
 
 
+async def test_a_failure_of_the_server_is_told_too(slack, client, serve, monkeypatch):
+    await serve(client)
+    await propose(client, "refund", amount=40)
+    monkeypatch.delattr("gatepost.server.voting.Voting.decide")
+    told = await slack.vote(slack.add_user("ana"), await slack.message(), comment="Checked twice")
+    assert told == "Not confirmed: The server failed, and its log says how.\nYour comment: \nChecked twice"
+
+
 async def test_a_vote_waits_for_as_long_as_slack_asks(slack, client, serve):
     await serve(client)
     await propose(client, "refund", amount=40)

@@ -5,7 +5,7 @@ from time import monotonic
 from typing import Any
 
 from gatepost.core.model.chain import named_entries, open_stage
-from gatepost.core.model.errors import GatepostError, Queued, Unavailable
+from gatepost.core.model.errors import GatepostError, NotFound, Queued, Unavailable
 from gatepost.core.model.log import log
 from gatepost.core.model.receipt import Code, Refused
 from gatepost.core.model.request import Request, has_voted, progress
@@ -50,6 +50,9 @@ class Clicks:
             if verdict != STORED:
                 log().warning("Slack vote refused", request_id=ballot.request_id, slack_user=user_id, code=error.code)
             await self._tell(ballot.channel, user_id, verdict, why, None if verdict == STORED else comment)
+        except Exception:
+            await self._tell(ballot.channel, user_id, UNSURE, "The server failed, and its log says how.", comment)
+            raise
         else:
             await self._tell(ballot.channel, user_id, COUNTED, _standing(request))
 
@@ -118,4 +121,4 @@ def _explained(error: GatepostError) -> tuple[str, str]:
         return NOT_COUNTED, f"gatepost could not find out who you are. {error} Try again."
     if isinstance(error, Refused) and error.code == Code.STALE:
         return NOT_COUNTED, "The request has been edited since that button was drawn. Read it again, and vote anew."
-    return NOT_COUNTED, str(error)
+    return NOT_COUNTED if isinstance(error, Refused | Denied | NotFound) else UNSURE, str(error)
