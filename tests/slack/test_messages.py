@@ -59,6 +59,13 @@ async def test_reminders_and_the_escalation_go_in_the_thread_and_the_deputies_ge
     assert list(buttons(await slack.message("Approval needed", FINANCE))) == ["Approve", "Reject"]
 
 
+async def test_the_default_channel_keeps_its_buttons_when_deputies_with_a_channel_are_added(slack, client):
+    policy = Policy(reviewers=["ana"], escalate_after=timedelta(seconds=1), escalate_to=["group:finance"])
+    await client.allow("Ship it?", "deploy", {}, policy=policy)
+    for channel in (GENERAL, FINANCE):
+        assert list(buttons(await slack.message("(escalated)", channel))) == ["Approve", "Reject"]
+
+
 async def test_claims_comments_and_hand_overs_show_across_rollovers(slack, temporal):
     temporal.rollover_events = 30
     client = await temporal.serve(App(actions=[refund]))

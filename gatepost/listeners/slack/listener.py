@@ -102,14 +102,16 @@ class ChannelListener(Destination):
     def _concerns(self, request: Request) -> bool:
         return self._channel.id in self._slack.channels_of(request)
 
-    def _asks(self, request: Request) -> bool:
-        return request.status.open and self._concerns(request)
+    def _asks(self, trail: Trail) -> bool:
+        """The default channel keeps its turn when an escalation or a hand-over brings in someone who has another."""
+        in_stage = (request for _, request in trail.changes if request.stage == trail.request.stage)
+        return trail.request.status.open and any(map(self._concerns, in_stage))
 
     def _first_concern(self, trail: Trail) -> Event | None:
         return next((event for event, request in trail.changes if self._concerns(request)), None)
 
     def _message(self, trail: Trail) -> Message:
-        return request_message(trail, inbox_url(), asks=self._asks(trail.request))
+        return request_message(trail, inbox_url(), asks=self._asks(trail))
 
     async def _write(self, posted: Posted | None, message: Message, request: Request) -> Posted:
         write = partial(self._channel.update, posted) if posted else self._channel.post
@@ -127,7 +129,7 @@ class ChannelListener(Destination):
             return event.seq >= first.seq
         later = {each.kind for each, _ in trail.changes if each.seq > event.seq}
         superseded = not later.isdisjoint({event.kind, EventKind.REQUEST_STAGE_OPENED})
-        return event.seq > first.seq and not superseded and self._asks(trail.request)
+        return event.seq > first.seq and not superseded and self._asks(trail)
 
     async def _reply(self, parent: Posted, reply: Message, event: Event) -> None:
         if await self._channel.find(reply.mark, event.time, parent.ts) is None:
