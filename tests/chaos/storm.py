@@ -25,12 +25,12 @@ REPORT_SECONDS = 20
 """A worker that lives this long after a late payment must have reported it."""
 
 
-async def storm(directory, *, seed, runs, blows):
+async def storm(directory, *, seed, runs, blows, signed=False):
     """`blows` counts each kind of harm. Returns the faults found, and counts of what happened."""
     random = Random(seed)
     plan = list(Counter(blows).elements())
     random.shuffle(plan)
-    async with World(directory).running() as world:
+    async with World(directory, signed=signed).running() as world:
         errands = [
             cls(world, f"run-{number}", kind, Random(f"{seed}/{number}"))
             for number, (cls, kind) in zip(range(runs), cycle(ERRANDS))

@@ -16,6 +16,7 @@ from tests.chaos.app import ledger
 from tests.chaos.people import DEPUTIES, GROUPS, insist
 from tests.chaos.wire import Wire
 from tests.processes import WorkerProcess, http_process, kill_server, private_server
+from tests.signing.parts import Keyring
 
 APP = "tests.chaos.app:app"
 
@@ -25,11 +26,13 @@ class World:
 
     `far_client` is an operator's, whose wire takes `FAR` seconds each way. `kills` has when each worker was killed.
     `grants` are tasks that give each grant's id and bounds, and `sharers` numbers the runs that race for them.
+    If `signed`, the clients and the server have a key, and the workers take nothing else.
     """
 
     FAR = 1.5
 
-    def __init__(self, directory):
+    def __init__(self, directory, *, signed):
+        self._keys = Keyring(directory) if signed else None
         self.directory, self.ledger = directory, directory / "ledger.db"
         self.done, self.kills = Counter(), []
         self.grants, self.sharers = [], count()
@@ -49,11 +52,13 @@ class World:
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
             self._server = await enter(private_server(self.directory))
-            self.client = await Client.connect(self._server.address)
+            key = self._keys and self._keys["inbox"]
+            self.client = await Client.connect(self._server.address, signing_key=key)
             self._wires = [await enter(Wire(self._server.address)) for _ in range(3)]
             far = await enter(Wire(self._server.address))
-            self.far_client, far.delay = await Client.connect(far.address), self.FAR
+            self.far_client, far.delay = await Client.connect(far.address, signing_key=key), self.FAR
             env = {"CHAOS_LEDGER": self.ledger, "GATEPOST_ROLLOVER_EVENTS": 40}
+            env |= {"GATEPOST_TRUSTED_KEYS": self._keys.trusted} if self._keys else {}
             self.workers = [
                 await enter(
                     WorkerProcess(APP, self.client, env=env | {"TEMPORAL_ADDRESS": wire.address, "CHAOS_WORKER": name})
@@ -109,6 +114,8 @@ class World:
 
     async def _start_web(self):
         where = self.directory, self._wires[2].address, self.client.task_queue, self._entries
-        await self._web.enter_async_context(http_process(*where, port=self._port, GATEPOST_REQUESTS_PER_MINUTE=10**6))
+        settings = {"GATEPOST_REQUESTS_PER_MINUTE": 10**6}
+        settings |= {"GATEPOST_SIGNING_KEY": self._keys["inbox"]} if self._keys else {}
+        await self._web.enter_async_context(http_process(*where, port=self._port, **settings))
         async with asyncio.timeout(90):
             await insist(lambda: self.http.get("/api/approvals"))
