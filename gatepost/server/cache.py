@@ -12,6 +12,7 @@ from gatepost.core.client.base import BaseClient
 from gatepost.core.client.inbox import InboxFilter, Part, head, is_long
 from gatepost.core.model import ids
 from gatepost.core.model.errors import GatepostError, NotFound
+from gatepost.core.model.log import log
 from gatepost.core.model.request import Request
 from gatepost.core.model.urgency import urgency
 
@@ -26,6 +27,11 @@ DEPTHS = (125, 600, 2000, 5000)
 """How many requests of a long inbox are read, one after the other, until enough of them match."""
 KEPT = 20_000
 """Requests in all parts. Past it, those that were read longest ago are dropped."""
+SLOW_RUNS = 2000
+_UNINDEXED = (
+    "the inbox is long, and slow because too few of its runs are indexed: "
+    "set GATEPOST_INDEX_INBOX=true for the workers (see docs/long-inbox.md)"
+)
 
 Place = tuple[float, float, str]
 Notes = dict[str, tuple[float, Request]]
@@ -100,6 +106,7 @@ class OpenRequests:
         self._noted: Notes = {}
         self._whole = _Copy(self._list_whole, self._noted)
         self._parts: dict[tuple[InboxFilter, int], _Copy] = {}
+        self._warned = False
 
     async def read(self) -> list[Request]:
         """In the inbox's order. Of a long inbox, only the most urgent."""
@@ -165,7 +172,11 @@ class OpenRequests:
         if await is_long(self._client):
             return Part([], True)
         self._parts = {key: copy for key, copy in self._parts.items() if copy.refresh}
-        return Part([each async for each in self._client.inbox()], False)
+        requests = [each async for each in self._client.inbox()]
+        if not self._warned and len({each.run_id for each in requests}) > SLOW_RUNS:
+            self._warned = True
+            log().warning(_UNINDEXED, requests=len(requests))
+        return Part(requests, False)
 
     async def _opening_order(self, run_id: str) -> list[str]:
         with suppress(NotFound):

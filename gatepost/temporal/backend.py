@@ -195,13 +195,13 @@ class TemporalBackend:
         return self._listing.runs(graph, status, by)
 
     def waiting(self) -> AsyncIterator[Waiting]:
-        return self._listing.waiting(self._listing.waiting_query, set())
+        return self._listing.waiting()
 
     async def long_inbox(self) -> Index | None:
         return self._index if await self._index.is_long() else None
 
     def open_executions(self) -> AsyncIterator[Listed]:
-        return self._listing.settling(self._listing.settling_query)
+        return self._listing.settling()
 
     def closed_executions(
         self, since: datetime | None, until: datetime | None, margin: timedelta

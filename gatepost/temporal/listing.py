@@ -21,11 +21,16 @@ from gatepost.core.model.run import RunStatus, RunSummary
 from gatepost.core.protocol.version import ENGINE, TooNew, decode
 from gatepost.temporal.codec import decode_payloads
 from gatepost.temporal.rpc import backing_off
-from gatepost.temporal.visibility import exact, narrowing, quoted
+from gatepost.temporal.visibility import CLOSED, exact, in_any_division, narrowing, quoted
 from gatepost.temporal.workflows.attributes import INBOX, MARK, REQUESTS, STARTER, STATUS, WAITING_FOR, Settled, starter
 
+Rows = AsyncIterator[WorkflowExecutionInfo]
+
+MAY_HAVE_SETTLED = f"(WorkflowType != '{ids.APPROVAL}' OR {INBOX.name} IS NULL)"
+"""An approval outside a graph has one request, so while that is open it has settled nothing."""
 _REQUESTS = TypeAdapter(list[Request])
 _OPEN = "ExecutionStatus = 'Running'"
+_NOT_OPEN = "ExecutionStatus != 'Running'"
 _BY_STATUS = {
     None: "ExecutionStatus != 'ContinuedAsNew'",
     RunStatus.RUNNING: _OPEN,
@@ -74,33 +79,48 @@ class Listing:
     def waiting_query(self) -> str:
         return f"{self._ours} AND {_OPEN} AND {INBOX.name} = 'open'"
 
-    @property
-    def settling_query(self) -> str:
-        # An approval outside a graph has one request, so while that is open it has settled nothing.
-        return f"{self._ours} AND {_OPEN} AND (WorkflowType != '{ids.APPROVAL}' OR {INBOX.name} IS NULL)"
-
     def closed_query(self, since: datetime) -> str:
-        return f"{self._ours} AND ExecutionStatus != 'Running' AND CloseTime > '{since.isoformat()}'"
+        return f"{self._ours} AND {CLOSED} AND CloseTime > '{since.isoformat()}'"
 
-    async def waiting(self, query: str, seen: set[str]) -> AsyncIterator[Waiting]:
-        """Those of the query's runs that are not in `seen`, to which they are added."""
-        async for page in self._pages(query, 1000):
-            for info in page:
-                if (run_id := info.execution.workflow_id) not in seen and self._holds(info):
-                    seen.add(run_id)
-                    yield Waiting(run_id, await self._requests(info))
-
-    async def settling(self, query: str) -> AsyncIterator[Listed]:
-        """Those of the query's executions that may have settled a request."""
+    async def rows(self, query: str) -> AsyncIterator[WorkflowExecutionInfo]:
         async for page in self._pages(query, 1000):
             for info in filter(self._holds, page):
-                settled = await self._settled(info)
-                if info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING:
-                    yield _listed(info, settled, info.close_time.ToDatetime(UTC))
-                elif settled is None or _keyword(info, STATUS.name) not in _AT_REST:
-                    yield _listed(info, settled, None)
-                elif settled.latest:
-                    yield _listed(info, settled, settled.latest)
+                yield info
+
+    async def open_rows(self, key: str, term: str) -> AsyncGenerator[WorkflowExecutionInfo]:
+        """The open runs that match both, at the cost of the open workflows that match `key`, an equality.
+
+        Asked for open ones alone, a database would go on through every closed one. But it lists those last, so the
+        first of them shows where to stop.
+        """
+        ours = narrowing("TaskQueue", self._task_queue, "STARTS_WITH")
+        query = f"{key} AND {ours} AND {in_any_division(term, _NOT_OPEN)}"
+        async with aclosing(self._pages(query, 1000, first=20)) as pages:
+            async for page in pages:
+                for info in page:
+                    if info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING:
+                        return
+                    if self._holds(info):
+                        yield info
+
+    async def waiting(self, rows: Rows | None = None, seen: set[str] | None = None) -> AsyncIterator[Waiting]:
+        """The runs of these rows, or all with an open request. Those in `seen` are left out, and the rest added."""
+        seen = set() if seen is None else seen
+        async for info in rows or self.rows(self.waiting_query):
+            if (run_id := info.execution.workflow_id) not in seen:
+                seen.add(run_id)
+                yield Waiting(run_id, await self._requests(info))
+
+    async def settling(self, rows: Rows | None = None) -> AsyncIterator[Listed]:
+        """The executions of these rows, or all open ones, that may have settled a request."""
+        async for info in rows or self.rows(f"{self._ours} AND {_OPEN} AND {MAY_HAVE_SETTLED}"):
+            settled = await self._settled(info)
+            if info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING:
+                yield _listed(info, settled, info.close_time.ToDatetime(UTC))
+            elif settled is None or _keyword(info, STATUS.name) not in _AT_REST:
+                yield _listed(info, settled, None)
+            elif settled.latest:
+                yield _listed(info, settled, settled.latest)
 
     async def count(self, query: str) -> int:
         return (await backing_off(self._temporal, lambda: self._temporal.count_workflows(query))).count
@@ -113,10 +133,10 @@ class Listing:
     async def closed_executions(
         self, since: datetime | None, until: datetime | None, margin: timedelta
     ) -> AsyncIterator[Listed]:
-        terms = [self._ours, "ExecutionStatus != 'Running'"]
+        terms = [self._ours, CLOSED]
         terms += [f"CloseTime >= '{_queryable(since, -margin)}'"] if since else []
         terms += [f"StartTime <= '{_queryable(until, margin)}'"] if until else []
-        async for page in self._pages(" AND ".join(terms), 500):
+        async for page in self._pages(" AND ".join(terms), 500, first=100):
             for info in filter(self._holds, page):
                 yield _listed(info, await self._settled(info), info.close_time.ToDatetime(UTC))
 
@@ -135,7 +155,7 @@ class Listing:
 
     async def closed_since(self, time: datetime) -> AsyncIterator[str]:
         """The ids of this task queue's workflows that have closed an execution since then."""
-        async for page in self._pages(f"{self._ours} AND CloseTime > '{time.isoformat()}'", 1000):
+        async for page in self._pages(self.closed_query(time), 1000):
             for info in page:
                 yield info.execution.workflow_id
 
@@ -181,9 +201,10 @@ class Listing:
                 latest.setdefault(info.execution.workflow_id, info.execution.run_id)
         return {each.execution_id for each in ended if latest.get(each.run_id, each.execution_id) != each.execution_id}
 
-    async def _pages(self, query: str, size: int) -> AsyncGenerator[Sequence[WorkflowExecutionInfo]]:
+    async def _pages(self, query: str, size: int, first: int = 0) -> AsyncGenerator[Sequence[WorkflowExecutionInfo]]:
+        """For a reader that may stop early, the pages grow to their size from that of the `first`."""
         temporal = self._temporal
-        request = ListWorkflowExecutionsRequest(namespace=temporal.namespace, query=query, page_size=size)
+        request = ListWorkflowExecutionsRequest(namespace=temporal.namespace, query=query, page_size=first or size)
         while True:
             try:
                 response = await backing_off(
@@ -196,7 +217,7 @@ class Listing:
             yield response.executions
             if not response.next_page_token:
                 return
-            request.next_page_token = response.next_page_token
+            request.next_page_token, request.page_size = response.next_page_token, min(5 * request.page_size, size)
 
 
 def _may_be_a_run(info: WorkflowExecutionInfo) -> bool:

@@ -10,6 +10,7 @@ from time import perf_counter
 from temporalio import activity
 from temporalio.common import MetricMeter
 
+from gatepost.core.model import ids
 from gatepost.core.model.errors import GatepostError
 from gatepost.core.protocol.activities import ActionInput, ActivityInput, StepInput
 from gatepost.temporal.client import Client
@@ -40,8 +41,15 @@ async def gauge_open_requests(client: Client, graphs: Iterable[str]) -> None:
     known = set(graphs)
     while True:
         with suppress(GatepostError):
-            open = Counter([request.graph async for request in client.inbox()])
+            open = await _open_requests(client, known)
             known |= open.keys()
             for graph in known:
                 gauge.set(open[graph], {"workflow_type": graph})
         await asyncio.sleep(GAUGE_INTERVAL.total_seconds())
+
+
+async def _open_requests(client: Client, graphs: set[str]) -> Counter[str]:
+    """A long inbox is counted by Temporal and not listed, so there a run counts once whatever it has open."""
+    if (index := await client._backend.long_inbox()) is None:
+        return Counter([request.graph async for request in client.inbox()])
+    return Counter({graph: await index.count_waiting(graph) for graph in graphs | {ids.APPROVAL, ids.CALL}})

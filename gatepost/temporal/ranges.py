@@ -1,14 +1,12 @@
 """Divides rows into ranges of a number, lowest first, for a store that can count and filter but cannot sort."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-FIRST_ROWS, MOST_ROWS = 130, 520
-"""The fewest rows in the first range, and in any later one once it has doubled. A range has up to three times that."""
 SAMPLE = 20
-GUESSES = 8
-"""After so many counts for one range, every other one halves what is left, so that no spread of numbers is slow."""
+GUESSES = 12
+"""After so many counts for one range, every other one ignores the spacing, so that no spread of numbers is slow."""
 
 
 class Probe(NamedTuple):
@@ -18,70 +16,76 @@ class Probe(NamedTuple):
     rows: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ranges:
-    """`count` and `sample` take a start and an end. A sample is the numbers of any `SAMPLE` rows in between."""
+    """`count` takes a start and an end. `sample` gives the numbers of any `SAMPLE` rows from a start on."""
 
     count: Callable[[int, int], Awaitable[int]]
-    sample: Callable[[int, int], Awaitable[list[int]]]
+    sample: Callable[[int], Awaitable[list[int]]]
+    spacing: float | None = None
+    """How far apart the rows lay where the last range ended."""
 
-    async def between(self, start: int, end: int, guess: int | None = None) -> AsyncGenerator[tuple[int, int]]:
-        """Ranges that cover it with no gap, whatever the counts say. `guess` is where the first may end."""
-        rows = FIRST_ROWS
-        while start < end:
-            cut = await self._cut(start, end, rows, guess)
-            yield start, cut
-            rows, start, guess = min(2 * rows, MOST_ROWS), cut, cut + 2 * (cut - start)
-
-    async def _cut(self, start: int, end: int, rows: int, guess: int | None) -> int:
-        """An end that leaves enough rows and not too many. Rows that tie cannot be parted."""
-        search = _Search(rows, low=Probe(start, 0), high=Probe(end + 1, 0))
-        while search.high.end - search.low.end > 1:
-            sample = []
-            if guess is None or not search.low.end < guess < search.high.end:
-                sample = sorted(await self.sample(search.low.end, min(search.high.end, end)))
+    async def cut(self, start: int, end: int, rows: int, guess: int | None = None) -> Probe:
+        """An end past `start` that leaves so many rows, or up to three times that. Rows that tie cannot be parted."""
+        search = _Search(rows, low=Probe(start, 0), spacing=self.spacing)
+        if guess is None and self.spacing:
+            search.last = search.low
+            guess = search.by_spacing(search.low)
+        while True:
+            if guess is None:
+                sample = sorted(await self.sample(search.low.end))
                 if len(sample) < SAMPLE:
-                    break
-                guess = min(sample[0] + 1, search.high.end - 1)
+                    return Probe(end, search.low.rows + len(sample))
+                guess = search.by_sample(sample)
+            guess = min(max(guess, search.low.end + 1), end)
             probe = Probe(guess, await self.count(start, guess))
-            if rows <= probe.rows <= 3 * rows:
-                return guess
-            guess = search.narrow(probe, sample)
-        return min(search.high.end, end)
+            guess, self.spacing = search.narrow(probe), search.spacing
+            if probe.rows <= 3 * rows and (probe.rows >= rows or probe.end == end):
+                return probe
+            if search.high and search.high.end - search.low.end <= 1:
+                return search.high
 
 
 @dataclass
 class _Search:
-    """For an end between `low`, which leaves too few rows, and `high`, which leaves too many or is not counted yet.
+    """For an end between `low`, which leaves too few rows, and `high`, which leaves too many.
 
-    The lowest of a sample divides the rows by its size if they come in no order. If they come in order, as under
-    one timeout, it cuts off only the sample, but that shows how densely they lie.
+    `last` is the latest probe that lay among rows, and `stride` how far the latest step down went.
     """
 
     rows: int
     low: Probe
-    high: Probe
+    spacing: float | None
+    high: Probe | None = None
     last: Probe | None = None
-    in_order: bool = False
+    stride: int = 1000
     steps: int = 0
 
-    def narrow(self, probe: Probe, sample: list[int]) -> int | None:
+    def by_sample(self, sample: list[int]) -> int:
+        # On the short side, so that the count after this one lands among the rows and measures them.
+        self.spacing, self.last = min((each - sample[0]) / at for at, each in enumerate(sample) if at) / 2, None
+        return sample[0] + 1
+
+    def by_spacing(self, probe: Probe) -> int:
+        """From far above it stops short, since a small error would take it past the first row."""
+        return probe.end + round((max(3 * self.rows // 2, probe.rows // 16) - probe.rows) * (self.spacing or 0))
+
+    def narrow(self, probe: Probe) -> int | None:
         """The next end to try, or None to take a sample."""
         self.steps += 1
-        in_a_gap = probe.rows in (self.low.rows, self.high.rows)
-        if sample:
-            self.in_order = 0 < self.high.rows < 2 * probe.rows
-        self.low, self.high = (probe, self.high) if probe.rows < self.rows else (self.low, probe)
-        if self.high.rows and ((in_a_gap and self.in_order) or (self.steps > GUESSES and self.steps % 2)):
-            return (self.low.end + self.high.end) // 2
-        if in_a_gap:
-            return None
-        other, self.last = Probe(sample[-1], probe.rows + SAMPLE) if sample else self.last, probe
-        return _secant(probe, other, 3 * self.rows // 2)
-
-
-def _secant(one: Probe, other: Probe | None, rows: int) -> int | None:
-    """Where so many rows end, if they are spread as evenly as between these two."""
-    if other is None or other.rows == one.rows:
-        return None
-    return one.end + (rows - one.rows) * (other.end - one.end) // (other.rows - one.rows)
+        in_a_gap = probe.rows in (self.low.rows, self.high and self.high.rows)
+        if not in_a_gap:
+            if self.last and self.last.rows != probe.rows:
+                self.spacing = abs((probe.end - self.last.end) / (probe.rows - self.last.rows))
+            self.last = probe
+        if probe.rows < self.rows:
+            self.low = probe
+        else:
+            self.stride, self.high = self.high.end - probe.end if self.high else self.stride, probe
+        guess = None if in_a_gap or not self.spacing else self.by_spacing(probe)
+        if self.steps >= GUESSES and self.steps % 2:
+            guess = None
+        if self.high is None or (guess and self.low.end < guess < self.high.end):
+            return guess
+        middle = (self.low.end + self.high.end) // 2
+        return max(middle, self.high.end - 16 * self.stride)

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from uuid import uuid4
 
 import pytest
@@ -15,7 +15,7 @@ from gatepost.core.client.inbox import InboxFilter, head
 from gatepost.core.model.urgency import rank, urgency
 from gatepost.server import cache
 from gatepost.server.app import create_app
-from gatepost.temporal import index, ranges
+from gatepost.temporal import index, metrics, ranges
 from tests.server.sites import calling, settings_for
 from tests.stages import TemporalStage, eventually, listed
 from tests.temporal.test_search_attributes import fresh  # noqa: F401
@@ -48,8 +48,8 @@ async def propose_both(ctx):
 def small(monkeypatch):
     monkeypatch.setenv("GATEPOST_INDEX_INBOX", "true")
     for module, values in {
-        index: {"LONG": 3, "RECHECK_SECONDS": 0, "SAMPLE": 2, "CLOCKS": timedelta(0)},
-        ranges: {"FIRST_ROWS": 3, "MOST_ROWS": 6, "SAMPLE": 2},
+        index: {"LONG": 3, "RECHECK_SECONDS": 0, "SAMPLE": 2, "CLOCKS": timedelta(0), "FIRST_ROWS": 3, "MOST_ROWS": 6},
+        ranges: {"SAMPLE": 2},
         cache: {"DEPTHS": (3, 12), "SLOWEST": 0},
     }.items():
         for name, value in values.items():
@@ -194,6 +194,63 @@ async def test_a_report_lists_only_the_runs_that_decided_last_and_loses_none_tha
     await client.resume(moved, "more")
     await client.cancel(ended)
     assert {first.run_id, *(each.run_id for each in await listed(executions))} >= {row.run_id for row in rows}
+
+
+async def test_a_graph_with_few_of_the_runs_is_listed_whole(temporal, small):
+    client = await temporal.serve(chat(), Graph("chatter").add_node("talk", talk))
+    others = await asyncio.gather(*(approval(client, 60 + n) for n in range(30)))
+    runs = await asyncio.gather(*(client.invoke(graph) for graph in ["chatter", *["chat"] * 12]))
+    requests = [run.requests[0] for run in runs]
+    await until_listed(client, others + requests)
+    found = await head(client, InboxFilter(graph="chat"), 100)
+    assert [each.id for each in found.requests if each.graph == "chat"] == ids_of(requests[1:])
+    assert len(found.requests) <= len(requests)
+
+
+async def test_runs_outside_the_index_are_all_found_however_many_have_closed(temporal, small, monkeypatch):
+    """More than one page of them, and closed runs that were started later."""
+    with monkeypatch.context() as before:
+        before.setenv("GATEPOST_INDEX_INBOX", "false")
+        client = await temporal.serve(chat())
+        unindexed = await asyncio.gather(*(approval(client, 60 + n) for n in range(25)))
+    client = await temporal.serve(chat())
+    indexed, decided, terminated = [await approval(client, minutes) for minutes in (70, 1, 2)]
+    await client.approve(decided.id, by="ana", groups=["finance"])
+    await client.temporal.get_workflow_handle(terminated.run_id).terminate()
+    await until_listed(client, [*unindexed, indexed])
+    ranges = await listed(client._backend._index.waiting(InboxFilter()))
+    assert sorted(run.run_id for runs, _ in ranges for run in runs) == sorted(e.run_id for e in [*unindexed, indexed])
+    assert await client._backend.long_inbox() is None
+
+
+async def test_a_run_that_is_open_is_not_listed_as_closed(temporal):
+    client, since = await temporal.serve(chat()), datetime.now(UTC) - timedelta(minutes=1)
+    left, decided = await approval(client, 60), await approval(client, 60)
+    await client.approve(decided.id, by="ana", groups=["finance"])
+    await until_listed(client, [left])
+    assert await eventually(lambda: listed(client._backend._listing.closed_since(since))) == [decided.run_id]
+
+
+async def test_the_gauge_counts_a_long_inbox_without_listing_it(temporal, small, cost):
+    client = await temporal.serve(chat())
+    approvals = await asyncio.gather(*(approval(client, 60 + n) for n in range(6)))
+    await until_listed(client, [*approvals, *(await client.invoke("chat")).requests])
+    cost.clear()
+    assert +await metrics._open_requests(client, {"chat"}) == {"gatepost.approval": 6, "chat": 1}
+    assert cost["rows"] == 0
+
+
+@pytest.mark.parametrize("indexed", ["true", "false"])
+async def test_the_operator_is_told_once_of_a_long_inbox_with_no_index(temporal, small, monkeypatch, caplog, indexed):
+    monkeypatch.setenv("GATEPOST_INDEX_INBOX", indexed)
+    monkeypatch.setattr(cache, "SLOW_RUNS", 4)
+    client = await temporal.serve(chat())
+    await until_listed(client, await asyncio.gather(*(approval(client, 60 + n) for n in range(5))))
+    inbox = cache.OpenRequests(client)
+    for _ in range(3):
+        assert await inbox.read()
+    await inbox.close()
+    assert caplog.text.count("GATEPOST_INDEX_INBOX=true") == (indexed == "false")
 
 
 async def test_a_namespace_that_refuses_the_index_lists_everything(fresh, small, monkeypatch, caplog):  # noqa: F811

@@ -64,6 +64,9 @@ class InboxIndex(Protocol):
     def open_executions(self, since: datetime | None, margin: timedelta) -> AsyncGenerator[Listed]:
         """As the backend's, each before any whose `latest` is before one of its decisions. Some may close meanwhile."""
 
+    async def count_waiting(self, graph: str) -> int:
+        """Its runs that have an open request, indexed or not."""
+
 
 class Backend(Protocol):
     @property
