@@ -1,55 +1,68 @@
-"""How long the inbox's first page takes among many pending requests, from a real `gatepost serve` with no worker up."""
+"""The inbox's pages among the runs of `fill`, from a real `gatepost serve` with no worker up."""
 
 import asyncio
 import tempfile
-from statistics import median, quantiles
+from contextlib import asynccontextmanager
+from statistics import median
 from time import perf_counter
 
 import httpx
+import psutil
 
+from benchmarks.served import megabytes
 from gatepost.server.tokens import new_token
 from gatepost.temporal.devserver.server import free_port
-from gatepost.temporal.index import LONG
-from gatepost.temporal.settings import Settings
 from tests.processes import http_process
 
-GROUPS = ["finance", *(f"team-{number}" for number in range(19))]
-PER_SECOND, SECONDS = 5, 40
+TEAMS = [f"team-{number}" for number in range(10)]
+PEOPLE = {"everyone": ["finance", "legal", *TEAMS]} | {group: [group] for group in ["finance", "legal", *TEAMS]}
+PAGES = {
+    "first_page_ms": ("everyone", "/", 'class="entry"', 25),
+    "queue_ms": ("team-1", "/", 'class="entry"', 25),
+    "count_ms": ("finance", "/api/approvals?limit=1", '"total":', 1),
+    "settled_ms": ("finance", "/settled", 'href="/requests/', 50),
+}
+"""Who asks, for what, and a text that the answer must have so many times."""
+ROUNDS = 5
 
 
-async def first_page(server, client, requests):
-    """The reviewer may decide every request. Each path is asked for long enough to span several refreshes."""
-    token, entry = new_token("ana", ["review"], GROUPS)
-    port, headers = free_port(), {"Authorization": f"Bearer {token}"}
-    url = f"http://127.0.0.1:{port}"
+async def cold_ms(client, page):
+    """Each time is the first request but a health check to a new process, so nothing is cached or compiled."""
+    who, path, proof, times_found = PAGES[page]
+    times = []
+    for _ in range(ROUNDS):
+        async with _server(client) as (_, get):
+            start = perf_counter()
+            text = await get(who, path)
+            times.append(1000 * (perf_counter() - start))
+        assert text.count(proof) >= times_found, f"{path} is not a full page"
+    return median(times)
+
+
+async def server_mb(client):
+    """Once each of 13 reviewers has read three pages of their queue and the settled list, twice."""
+    async with _server(client) as (process, get):
+        for _ in range(2):
+            for who in PEOPLE:
+                for path in ("/", "/?page=2", "/?page=3", "/settled"):
+                    await get(who, path)
+            await asyncio.sleep(5)
+        return megabytes(psutil.Process(process.pid))
+
+
+@asynccontextmanager
+async def _server(client):
+    tokens = {who: new_token(who, ["review"], groups) for who, groups in PEOPLE.items()}
+    entries, port = " ".join(entry for _, entry in tokens.values()), free_port()
+    where = client.temporal.service_client.config.target_host, client.task_queue
+
+    async def get(who, path):
+        return (await http.get(path, headers={"Authorization": f"Bearer {tokens[who][0]}"})).raise_for_status().text
+
     with tempfile.TemporaryDirectory() as directory:
         async with (
-            http_process(directory, server.address, client.task_queue, entry, port=port, GATEPOST_LOG_LEVEL="warning"),
-            httpx.AsyncClient(base_url=url, headers=headers, timeout=60, trust_env=False) as http,
+            http_process(directory, *where, entries, port=port, GATEPOST_LOG_LEVEL="warning") as process,
+            httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False) as http,
         ):
-            (await http.get("/readyz")).raise_for_status()
-            await _report(http, requests)
-
-
-async def _report(http, requests):
-    whole = {"/": f"{requests:,} requests", "/api/approvals": f'"total":{requests}}}'}
-    if Settings.load().index_inbox and requests > LONG:
-        whole = {"/": "At least ", "/api/approvals": '"next":"'}
-    print(f"{requests:,} pending; the very first page, cold: {await _ms(http, '/', whole['/']):.0f} ms")
-    for path, proof in whole.items():
-        # On a timetable: waiting for each answer first would take fewer samples just when the server is slow.
-        asked = []
-        for _ in range(SECONDS * PER_SECOND):
-            asked.append(asyncio.create_task(_ms(http, path, proof)))
-            await asyncio.sleep(1 / PER_SECOND)
-        times = await asyncio.gather(*asked)
-        p95 = quantiles(times, n=20, method="inclusive")[-1]
-        print(f"GET {path}, {len(times)} times: p50 {median(times):.0f} ms, p95 {p95:.0f} ms, max {max(times):.0f} ms")
-
-
-async def _ms(http, path, proof):
-    start = perf_counter()
-    response = await http.get(path)
-    took = perf_counter() - start
-    assert proof in response.raise_for_status().text, f"{path} does not count every request"
-    return 1000 * took
+            await get("everyone", "/readyz")
+            yield process, get

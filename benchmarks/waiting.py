@@ -1,68 +1,54 @@
-"""Many runs that wait: what they cost the worker, a resume among them, and the inbox with no worker up."""
+"""Many runs that wait: the inbox's pages, the memory of both processes, and what the runs cost an idle worker."""
 
 import asyncio
-from datetime import timedelta
+from collections import defaultdict
+from pathlib import Path
 from statistics import median
-from time import perf_counter
-from uuid import uuid4
 
-from benchmarks.contenders.on_gatepost import gate_graph
-from benchmarks.first_page import first_page
-from benchmarks.served import megabytes, worker_process
-from benchmarks.trial import in_parallel, timed
-from gatepost import App, Client, Policy
+from benchmarks import first_page
+from benchmarks.fill import INDEXED, fill, serving
+from benchmarks.served import worker_process
+from benchmarks.trial import timed
 
-app = App(gate_graph())
+SETTLE_SECONDS = 10
+"""A server that has just started is busy with its queues."""
 
 
 async def waiting(server, options):
-    """Half of the waiting runs are graphs at a question, and half are approvals with deadlines."""
-    client = await Client.connect(server.address, task_queue=uuid4().hex)
-    half = options.runs // 2
-    with worker_process("benchmarks.waiting:app", client) as worker:
-        few = await _resume_ms(client, [await _pause(client) for _ in range(10)])
-        await in_parallel(lambda number: _ask(client, number), range(half), 16)
-    await _inbox(client, half)
-    await first_page(server, client, half)
-    with worker_process("benchmarks.waiting:app", client) as worker:
-        paused = []
+    directory = options.directory or Path(server.directory, "waiting")
+    found = await figures(directory, options.runs)
+    for name, by_size in found.items():
+        if name != "sizes":
+            print(f"{name}: " + ", ".join(f"{value:.0f} among {size:,}" for size, value in by_size.items()))
+    for size in found["sizes"][::2]:
+        async with serving(Path(directory, str(size))) as client:
+            cpu, ms = await _worker(client)
+        print(f"among {size:,}: an idle worker takes {cpu:.1f}% CPU, and a decision {ms:.0f} ms")
 
-        async def pause(_):
-            paused.append(await _pause(client))
 
-        await in_parallel(pause, range(half), 16)
-        await asyncio.sleep(10)
+async def figures(directory, runs=100_000):
+    """Times at a hundredth of the runs and at all, and memory at a tenth and at all. Only what is missing is filled."""
+    few, some, _ = sizes = runs // 100, runs // 10, runs
+    found = defaultdict(dict)
+    for size in sizes:
+        filled = await fill(place := Path(directory, str(size)), size)
+        async with serving(place) as client:
+            await asyncio.sleep(SETTLE_SECONDS)
+            for page in first_page.PAGES if size != some else ():
+                found[page][size] = await first_page.cold_ms(client, page)
+            if size != few:
+                found["worker_mb"][size] = filled["worker_mb"]
+                found["server_mb"][size] = await first_page.server_mb(client)
+                if filled["opened"] < size:
+                    print(f"The worker whose memory is given at {size:,} opened the last {filled['opened']:,}.")
+    return {"sizes": sizes, **found}
+
+
+async def _worker(client):
+    """The decisions are on new approvals, so that as many wait afterwards."""
+    with worker_process("benchmarks.fill:app", client, **INDEXED) as worker:
+        await asyncio.sleep(SETTLE_SECONDS)
         worker.cpu_percent()
         await asyncio.sleep(20)
-        print(f"{2 * half:,} waiting: the worker has {megabytes(worker):.0f} MB, and {worker.cpu_percent():.1f}% CPU")
-        oldest, newest = await _resume_ms(client, paused[:20]), await _resume_ms(client, paused[-20:])
-    print(
-        f"resume to done: {few:.0f} ms among 10; among {2 * half:,}, {newest:.0f} ms if cached, {oldest:.0f} ms if not"
-    )
-
-
-async def _pause(client):
-    return (await client.invoke("gate", "Ship it?")).run_id
-
-
-async def _ask(client, number):
-    policy = Policy(reviewers=["group:finance"], timeout=timedelta(hours=4, seconds=number * 7919 % 86400))
-    params = {"order": f"A-{number}", "amount": "40.00"}
-    await client.allow(f"Refund order A-{number}", "refund", params, policy=policy, by=f"clerk-{number % 50}")
-
-
-async def _resume_ms(client, run_ids):
-    return 1000 * median([await timed(client.resume(run_id, "approve")) for run_id in run_ids])
-
-
-async def _inbox(client, count):
-    while len([each async for each in client.inbox()]) < count:
-        await asyncio.sleep(1)
-    times = []
-    for _ in range(5):
-        start = perf_counter()
-        deadlines = [request.deadline async for request in client.inbox()]
-        times.append(perf_counter() - start)
-        assert len(deadlines) == count
-        assert deadlines == sorted(deadlines)
-    print(f"inbox of {count:,}, no worker: {median(times):.2f} s (the slowest of five: {max(times):.2f} s)", flush=True)
+        cpu, requests = worker.cpu_percent(), [await client.allow("Ship it?", "ship", {}) for _ in range(10)]
+        return cpu, 1000 * median([await timed(client.approve(each.id, by="ana")) for each in requests])
