@@ -29,7 +29,7 @@ class CounterParser:
     def __init__(self, temporal: Client, workflow_id: str) -> None:
         self._temporal, self._id = temporal, workflow_id
         self.view = CounterView()
-        self.execution_id = self.previous = self._task_queue = ""
+        self.execution_id = self.previous = self._first = self._task_queue = ""
         self.started_at: datetime | None = None
 
     async def take(self, event: HistoryEvent) -> None:
@@ -46,6 +46,7 @@ class CounterParser:
         started = event.workflow_execution_started_event_attributes
         self.execution_id, self.previous = started.original_execution_run_id, started.continued_execution_run_id
         self._task_queue, self.started_at = started.task_queue.name, event.event_time.ToDatetime(UTC)
+        self._first = started.first_execution_run_id
         if self.previous:
             context = WorkflowSerializationContext(namespace=self._temporal.namespace, workflow_id=self._id)
             state = decode(CounterState, await self._decode(started.input.payloads[0], context), self._id)
@@ -66,7 +67,7 @@ class CounterParser:
                 is_local=True,
             )
             data = await self._decode(marker.details["result"].payloads[0], context)
-            self.view.read(decode(CounterPage, data, self._id))
+            self.view.read(decode(CounterPage, data, self._id), self._first)
 
     def _cut_short(self, time: datetime) -> None:
         """With nothing left to confirm their uses, the grants are as good as revoked."""

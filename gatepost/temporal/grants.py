@@ -20,10 +20,13 @@ from temporalio.service import RPCError
 
 from gatepost.core.model.errors import NotFound, Unavailable
 from gatepost.core.model.grant import GRANTS, Grant
+from gatepost.core.model.signals import WAKE
 from gatepost.core.protocol.grant_records import Answer, Confirm, CounterView, Draw, GrantsInForce
+from gatepost.core.protocol.lineage import Lineage
 from gatepost.core.protocol.version import decode
 from gatepost.temporal.codec import decode_payloads, json_map
 from gatepost.temporal.grant_history import CounterParser
+from gatepost.temporal.lineage import read_lineage
 from gatepost.temporal.listing import Listing
 from gatepost.temporal.rpc import ANSWER_SECONDS, backing_off, patiently, reaching
 from gatepost.temporal.visibility import narrowing
@@ -62,6 +65,13 @@ class TemporalGrants:
         assert handle.result_run_id
         return handle.result_run_id
 
+    async def open(self, action: str) -> str:
+        await self.send(action, WAKE, b"null")
+        return (await self.lineage(action)).first
+
+    async def lineage(self, action: str) -> Lineage:
+        return await read_lineage(self._temporal, self._task_queue, self._prefix + action)
+
     async def judged(self, action: str, execution_id: str, digest: str) -> CounterView:
         parser = CounterParser(self._temporal, self._prefix + action)
         async with reaching(self._temporal, action, FOLLOW_SECONDS):
@@ -86,10 +96,10 @@ class TemporalGrants:
         [data] = await decode_payloads(temporal.data_converter.with_context(context), [memo[IN_FORCE]])
         return decode(GrantsInForce, json_map(data, id), f"The grants of {action}").grants
 
-    async def ask(self, action: str, question: Draw | Confirm) -> Answer:
+    async def ask(self, action: str, question: Draw | Confirm, first: str | None = None) -> Answer:
         """Asking again does no harm, so it outlasts a rollover, a full queue of updates and the loss of a worker."""
         async with reaching(self._temporal, action, ASK_SECONDS), self._slots[action]:
-            while (answer := await self._try_asking(action, question)) is None:
+            while (answer := await self._try_asking(action, question, first)) is None:
                 if not await self.in_force(action):
                     return Answer(time=self.now)
                 await asyncio.sleep(random.uniform(0.05, 0.5))
@@ -135,9 +145,10 @@ class TemporalGrants:
                 return parser
         return None
 
-    async def _try_asking(self, action: str, question: Draw | Confirm) -> Answer | None:
+    async def _try_asking(self, action: str, question: Draw | Confirm, first: str | None) -> Answer | None:
+        handle = self._temporal.get_workflow_handle(self._prefix + action, first_execution_run_id=first)
         try:
-            answer = await self._handle(action).execute_update(ASK, wrap(question), result_type=RawValue)
+            answer = await handle.execute_update(ASK, wrap(question), result_type=RawValue)
         except (RPCError, WorkflowUpdateFailedError, WorkflowUpdateRPCTimeoutOrCancelledError):
             if (task := asyncio.current_task()) and task.cancelling():  # the SDK makes a cancel an error of its own
                 raise asyncio.CancelledError from None

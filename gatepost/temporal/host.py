@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractContextManager, suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -55,6 +55,10 @@ class TemporalHost:
     @property
     def execution_id(self) -> str:
         return activity.info().workflow_run_id or ""
+
+    @property
+    def now(self) -> datetime:
+        return activity.info().started_time
 
     def timing(self, task: ActivityInput) -> AbstractContextManager[None]:
         return timing(task)
@@ -115,6 +119,9 @@ class TemporalHost:
         return ResetResult(
             seq=max(seqs, default=0), note=f"The workflow was reset in Temporal, from execution {replaced}."
         )
+
+    async def spend(self, approval: str, attempt: str) -> bool:
+        return await self._backend.claim_successor(f"approval-{approval}", attempt) == attempt
 
     async def may_start(self) -> bool:
         """A task can reach a worker long after its run was cancelled, or after the server gave it up and a person

@@ -42,7 +42,7 @@ class Service:
         self.activities = (
             Activities(self._served, self._host).run,
             deliverer.deliver,
-            GrantChecker(app, client.temporal).check,
+            GrantChecker(app, client.temporal, keys).check,
         )
 
     @asynccontextmanager

@@ -43,6 +43,7 @@ class MemoryBackend:
         self.grants = MemoryGrants(self.clock, lambda: self.served)
         self.streams = MemoryStreams()
         self.rules = Rules()
+        self.spent: dict[str, str] = {}
         self._serve(app)
         self._runs: dict[str, list[Execution]] = {}
         self._push_configs: dict[str, dict[str, PushConfig]] = {}
@@ -83,8 +84,8 @@ class MemoryBackend:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    def launch(self, run_id: str, graph: str, args: Sequence[bytes]) -> Execution:
-        self._runs.setdefault(run_id, []).append(execution := Execution(self, run_id, graph, args))
+    def launch(self, run_id: str, graph: str, args: Sequence[bytes], continues: Execution | None = None) -> Execution:
+        self._runs.setdefault(run_id, []).append(execution := Execution(self, run_id, graph, args, continues))
         return execution
 
     def post(self, batch: EventBatch) -> None:

@@ -52,27 +52,37 @@ class Runtime(Backend, Protocol):
 
     clock: Clock
     served: ServedApp
+    spent: dict[str, str]
 
     @property
     def streams(self) -> MemoryStreams: ...
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]: ...
 
-    def launch(self, run_id: str, graph: str, args: Sequence[bytes]) -> Execution: ...
+    def launch(
+        self, run_id: str, graph: str, args: Sequence[bytes], continues: Execution | None = None
+    ) -> Execution: ...
 
     def post(self, batch: EventBatch) -> None: ...
 
 
 class Execution(Driver):
-    """`history` holds what happened, each entry as its effect on a view.
+    """`history` holds what happened, each entry as its effect on a view. `first` is the one that a client started."""
 
-    After a rollover, it `continues` the execution with that id, and `first` is the one that a client started.
-    """
-
-    def __init__(self, backend: Runtime, run_id: str, graph: str, args: Sequence[bytes]) -> None:
+    def __init__(
+        self, backend: Runtime, run_id: str, graph: str, args: Sequence[bytes], continues: Execution | None
+    ) -> None:
         self.id, self.args, self.started = uuid4().hex, args, backend.clock.now
-        self.first, self.continues = self, ""
-        info = ExecutionInfo(run_id, graph, self.id, self.started, lambda: secrets.token_hex(6), lambda _: True)
+        self.first: Execution = continues.first if continues else self
+        info = ExecutionInfo(
+            run_id,
+            graph,
+            self.id,
+            self.started,
+            lambda: secrets.token_hex(6),
+            lambda _: True,
+            continues.id if continues else None,
+        )
         values = Values()
         super().__init__(info, read_snapshot(run_id, args, values), values)
         self.history: list[Callable[[RunView], None]] = []
@@ -176,9 +186,8 @@ class Execution(Driver):
         self.rolled_over = True
         for running in self._running.values():
             running.cancel()
-        following = self._backend.launch(self.run.run_id, self.run.graph, [encode(snapshot)])
-        following.first, following.continues = self.first, self.id
-        self._close(lambda view: view.continued(following.id))
+        following = self._backend.launch(self.run.run_id, self.run.graph, [encode(snapshot)], self).id
+        self._close(lambda view: view.continued(following))
 
     def _crashed(self, error: BaseException) -> None:
         """Raise it in whoever reads the run. It may be `pytest.fail` in a node, which must not leave a test hanging."""
@@ -240,6 +249,10 @@ class MemoryHost:
         return self.execution.id
 
     @property
+    def now(self) -> datetime:
+        return self.backend.clock.now
+
+    @property
     def grants(self) -> GrantStore:
         return self.backend.grants
 
@@ -254,11 +267,14 @@ class MemoryHost:
         return self.execution.arrivals[index]
 
     async def lineage(self) -> Lineage:
-        execution, run = self.execution, self.execution.run
-        return Lineage("", run.run_id, run.graph, execution.first.id, execution.started, execution.continues)
+        first, run = self.execution.first, self.execution.run
+        return Lineage("", run.run_id, run.graph, first.id, first.started)
 
     async def started_by(self) -> str | None:
         return self.execution.run.origin.sender.by
+
+    async def spend(self, approval: str, attempt: str) -> bool:
+        return self.backend.spent.setdefault(approval, attempt) == attempt
 
     async def may_start(self) -> bool:
         return True

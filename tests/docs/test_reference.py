@@ -189,6 +189,8 @@ LIMITS = {
     "A question": "REQUEST_BYTES",
     "The reason": limits.REQUEST_BYTES // 8,
     "A signal": "SIGNAL_BYTES",
+    "A signed": "SIGNAL_BYTES",
+    "Signatures of": "CARRIED_SIGNATURES_BYTES",
     "An action's result": "ACTION_RESULT_BYTES",
     "Nesting": "NESTING",
     "A run's or a call's id": "NAME_LENGTH",

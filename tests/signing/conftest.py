@@ -1,6 +1,6 @@
 import pytest
 
-from tests.signing.parts import Keyring
+from tests.signing.parts import Keyring, Liar
 
 
 @pytest.fixture
@@ -9,6 +9,11 @@ def keys(tmp_path, monkeypatch):
     keys = Keyring(tmp_path)
     monkeypatch.setenv("GATEPOST_TRUSTED_KEYS", str(keys.trusted))
     return keys
+
+
+@pytest.fixture
+def liar(monkeypatch):
+    return Liar(monkeypatch)
 
 
 @pytest.fixture

@@ -3,10 +3,12 @@
 import base64
 import json
 import time
+from dataclasses import replace
 from uuid import uuid4
 
 from gatepost import App, Policy, Risk, action
 from gatepost.core.client.base import BaseClient
+from gatepost.core.engine.action_jobs import ActionJobs
 from gatepost.core.model.signing import call_digest
 from gatepost.keys import make_key, read_key, signing_key_of
 from tests.stages import eventually
@@ -60,17 +62,40 @@ class Keyring:
         return fields | {"signature": self.jws(payload | (claims or {}), name, header)}
 
 
+class Liar:
+    """Makes runs give their actions other inputs. `honest` are those that they would have given."""
+
+    def __init__(self, monkeypatch):
+        self.honest, self.changes, make = [], {}, ActionJobs.task
+
+        def task(jobs, job, id):
+            made = make(jobs, job, id)
+            if made.input.task != "act":
+                return made
+            self.honest.append(made.input)
+            return replace(made, input=made.input.model_copy(update=self.changes))
+
+        monkeypatch.setattr(ActionJobs, "task", task)
+
+    def present(self, input):
+        self.changes = {"signatures": input.signatures, "request_id": input.request_id}
+
+
 def b64(data):
     return base64.urlsafe_b64encode(data).rstrip(b"=")
 
 
-def bank(paid, policy=TWO, risk=Risk.MEDIUM, **options):
+def refunding(paid, policy=TWO, risk=Risk.MEDIUM, **options):
     @action(risk=risk, policy=policy, **options)
     async def refund(order: str, amount: int) -> str:
         paid.append((order, amount))
         return "paid"
 
-    return App(actions=[refund])
+    return refund
+
+
+def bank(*args, **options):
+    return App(actions=[refunding(*args, **options)])
 
 
 async def ask(stage, run_id=None, amount=40, by="sam"):
@@ -91,3 +116,7 @@ async def send(stage, run_id, fields, name="resume"):
         return (await receipts(stage, run_id))[before:]
 
     return (await eventually(newer))[0]
+
+
+async def withheld(stage, run_id):
+    return " ".join(each.text for each in await stage.client.audit(run_id) if each.kind == "action.withheld")

@@ -41,6 +41,9 @@ async def test_plain_votes_pay_nothing_and_two_signed_ones_do(stage, keys, paid)
         ("request.voted", "ana", "ANA", call_digest(request)),
         ("request.approved", "inbox", "ben", call_digest(request)),
     ]
+    assert [(each.signed_with, each.execution) for each in trail if each.signature] == [
+        (each.key, each.claims.execution) for _, each in signed
+    ]
 
 
 async def test_a_good_signature_counts_for_no_other_request_revision_name_group_or_decision(stage, keys, paid):

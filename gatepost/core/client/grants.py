@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
 from datetime import timedelta
 from decimal import Decimal
+from typing import TypeVar
 from uuid import uuid4
 
 from pydantic import ValidationError
@@ -14,11 +15,14 @@ from gatepost.core.client.calls import Calls
 from gatepost.core.client.grant_history import find_grant, grants_of, trail_of
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, Queued, field_errors, format_errors
-from gatepost.core.model.events import Event
-from gatepost.core.model.grant import GRANT, GRANT_BYTES, REVOKE, Grant, GrantSignal, RevokeSignal
+from gatepost.core.model.events import Event, EventKind
+from gatepost.core.model.grant import GRANT, GRANT_BYTES, REVOKE, Grant, GrantSignal, RevokeSignal, has_terms
 from gatepost.core.model.receipt import Code, Receipt, Refused
 from gatepost.core.model.serialization import check_size, dump, plain
-from gatepost.core.protocol.grant_records import digest_of
+from gatepost.core.model.signing import action_digest
+from gatepost.core.protocol.grant_records import CounterView, digest_of
+
+S = TypeVar("S", GrantSignal, RevokeSignal)
 
 
 class GrantCalls(Calls):
@@ -45,10 +49,9 @@ class GrantCalls(Calls):
         signal = self._grant_signal(GrantSignal, by, groups, id, fields)
         # A counter that has ended cannot tell that it is being sent the same again.
         latest = await anext(self._backend.grants.views(action), None) if id else None
-        earlier = latest and latest.verdicts.get(digest_of(GRANT, dump(signal)))
-        if latest and earlier and earlier.grant:
-            return latest.grants[earlier.grant].at(self._backend.grants.now)
-        return await self._send_to_counter(action, GRANT, signal)
+        if latest and (earlier := _made_by(latest, signal)):
+            return earlier.at(self._backend.grants.now)
+        return await self._send_to_counter(action, GRANT, await self._with_signature(action, signal))
 
     async def revoke(self, grant_id: str, *, by: str, groups: Iterable[str] = ()) -> Grant:
         """End a grant. Once this has returned, nothing starts under it. One that has ended stays as it is."""
@@ -76,14 +79,22 @@ class GrantCalls(Calls):
         """A grant's own trail: who made it, each use, and how it ended. It needs no worker."""
         return await trail_of(self._backend.grants, trimmed(grant_id))
 
+    async def _with_signature(self, action: str, signal: GrantSignal) -> GrantSignal:
+        if self._key is None:
+            return signal
+        backend, fields = self._backend, signal.model_dump(mode="json", exclude_defaults=True)
+        counter = await backend.grants.open(action)
+        signature = self._key.sign(fields, backend.namespace, counter, action_digest(action), backend.grants.now)
+        return signal.model_copy(update={"signature": signature})
+
     def _grant_signal(
         self,
-        model: type[GrantSignal | RevokeSignal],
+        model: type[S],
         by: str,
         groups: Iterable[str],
         id: str | None,
         fields: Mapping[str, object],
-    ) -> GrantSignal | RevokeSignal:
+    ) -> S:
         sender = self._sent_by(by, {"groups": group_list(groups), "id": uuid4().hex[:16] if id is None else id})
         given = {key: plain(value, key) if isinstance(value, str) else value for key, value in fields.items()}
         try:
@@ -111,6 +122,15 @@ class GrantCalls(Calls):
         if verdict.grant is None:
             raise Refused(verdict.receipt)
         return view.grants[verdict.grant].at(store.now)
+
+
+def _made_by(view: CounterView, signal: GrantSignal) -> Grant | None:
+    """The grant, as it stands, that an earlier sending of the signal made."""
+    for event in view.events:
+        made = event.grant if event.kind == EventKind.GRANT_MADE else None
+        if made and event.receipt and event.receipt.id == signal.id and has_terms(made, signal):
+            return view.grants[made.id]
+    return None
 
 
 def _action_name(action: str) -> str:

@@ -20,7 +20,7 @@ from gatepost.core.engine.signal_parser import read_signal
 from gatepost.core.engine.waiting_for import in_a_line, other_waits
 from gatepost.core.model import ids
 from gatepost.core.model.errors import Invalid, NotFound
-from gatepost.core.model.events import Event, EventKind
+from gatepost.core.model.events import Event, EventKind, taken_by
 from gatepost.core.model.message import own_copy
 from gatepost.core.model.outcome import Ending, Outcome
 from gatepost.core.model.receipt import Receipt, is_receipt_of
@@ -247,7 +247,7 @@ class RunView:
         self._judged += len(page.judged)
         for _ in page.judged:
             self._unjudged.popleft()
-        for event in page.events:
+        for event in (taken_by(each, self.first_execution_id) for each in page.events):
             self._note(
                 event.model_copy(update={"received_at": received[event.seq]}) if event.seq in received else event
             )

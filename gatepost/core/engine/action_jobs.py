@@ -5,6 +5,7 @@ from __future__ import annotations
 from gatepost.core.engine.action_lifecycle import Trigger, advance
 from gatepost.core.engine.asking import PREPARING, Asking
 from gatepost.core.engine.branch import Branch
+from gatepost.core.engine.review import Review
 from gatepost.core.engine.run_state import RunState
 from gatepost.core.model import ids
 from gatepost.core.model.events import EventKind
@@ -91,6 +92,8 @@ class ActionJobs:
             version=call.version,
             started_by=run.origin.sender.by if call.version else None,
             grant=job.grant,
+            signatures=job.signatures,
+            not_before=call.not_before if job.signatures else None,
             stages=len(stage_numbers(call.policy)) if call.policy else 1,
             proposed=self._run.proposed_with(job).calls[job.index or 0].params if job.phase is Phase.PROPOSED else None,
         )
@@ -102,14 +105,15 @@ class ActionJobs:
         """The same for every attempt of one call."""
         return f"{self._run.key(self._branch(job))}-{job.index}"
 
-    def reviewed(self, job: Job, request: Request) -> None:
+    def reviewed(self, job: Job, review: Review) -> None:
+        request = review.request
         job.call = job.proposal.model_copy(update={"params": request.params, "risk": request.risk})
         job.request_id, job.by, job.grant = request.id, deciders(request), request.grant
         job.comment = next((vote.comment for vote in reversed(request.votes) if vote.comment), None)
         if request.approved:
             # Whoever could approve it, escalation and edits included, is asked if it must be asked again.
             job.call = job.call.model_copy(update={"policy": request.policy, "also_among": request.also_among})
-            job.approvals = len(request.votes)
+            job.approvals, job.signatures = len(request.votes), review.signatures
             self._clear(job, Trigger.APPROVE)
         elif request.status is RequestStatus.REJECTED:
             job.comment = request.votes[-1].comment

@@ -97,6 +97,7 @@ class Asking:
         """Open a new request for the call. Whatever approval it held is gone."""
         run, call = self._run, job.proposal
         job.request_id, job.approvals, job.by, job.comment, job.grant = None, 0, None, None, None
+        job.signatures = ()
         run.jobs.advance(job, Trigger.ASK)
         try:
             check_feasible(call.policy or Policy(), [run.origin.sender.by, *run.origin.earlier], call.also_among)

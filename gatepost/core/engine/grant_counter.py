@@ -15,12 +15,13 @@ from gatepost.core.model.grant import (
     GrantStatus,
     NamedSignal,
     RevokeSignal,
+    has_terms,
     in_force,
     may_revoke,
     terms,
 )
 from gatepost.core.model.receipt import Code, Receipt, Refusal
-from gatepost.core.model.serialization import Json
+from gatepost.core.model.serialization import Json, digest
 from gatepost.core.protocol.grant_records import (
     Answer,
     Confirm,
@@ -47,6 +48,13 @@ class _Held:
     receipt: Receipt
     seq: int = 0
     calls: dict[str, None] = field(default_factory=dict)
+    signature: str | None = None
+
+    def entry(self, question: Draw | Confirm) -> str:
+        """The key in `calls`. Anyone can send a `Draw`, so a signed grant confirms only the amounts that were drawn."""
+        if self.signature is None:
+            return question.call
+        return digest(question.call.encode(), *(str(question.amounts.get(name)).encode() for name in self.grant.budget))
 
 
 class GrantCounter:
@@ -58,12 +66,15 @@ class GrantCounter:
     def __init__(self, action: str, state: CounterState, random: Callable[[], str]) -> None:
         self._action, self._random = action, random
         self._held = {
-            each.grant.id: _Held(each.grant, each.message, each.receipt, each.seq, dict.fromkeys(each.calls))
+            each.grant.id: _Held(
+                each.grant, each.message, each.receipt, each.seq, dict.fromkeys(each.calls), each.signature
+            )
             for each in state.held
         }
         self._verdicts = {
             each.receipt.digest: Verdict(receipt=each.receipt, grant=each.grant.id) for each in state.held
         }
+        self._signed_ids = dict(state.signed_ids)
         self._events: list[Event] = []
         self._given: list[Verdict] = []
 
@@ -71,7 +82,8 @@ class GrantCounter:
         return CounterState(
             held=tuple(
                 HeldGrant.model_validate(vars(each) | {"calls": tuple(each.calls)}) for each in self._held.values()
-            )
+            ),
+            signed_ids=self._signed_ids,
         )
 
     def page(self) -> CounterPage | None:
@@ -92,11 +104,13 @@ class GrantCounter:
             if held.grant.status is GrantStatus.ACTIVE:
                 self._change(held, EventKind.GRANT_EXPIRED, now, {"status": GrantStatus.EXPIRED})
             del self._held[held.grant.id]
+        self._signed_ids = {id: until for id, until in self._signed_ids.items() if until > now}
 
     def take(self, name: str, payload: bytes, check: SignalCheck, now: datetime) -> None:
         """Judge a signal. One with an id that comes again gets the same verdict."""
         self.tick(now)
-        receipt = Receipt(version=1, id=check.id, accepted=True, digest=digest_of(name, payload))
+        signed = isinstance(check.signal, GrantSignal) and check.signal.signature is not None
+        receipt = Receipt(version=1, id=check.id, accepted=True, digest=digest_of(name, payload), signed=signed)
         verdict = self._verdicts.get(receipt.digest) if check.id else None
         if verdict is None:
             try:
@@ -108,12 +122,14 @@ class GrantCounter:
 
     def answer(self, question: Draw | Confirm, now: datetime) -> Answer:
         self.tick(now)
-        held = next((each for each in self._held.values() if question.call in each.calls), None)
+        held = next((each for each in self._held.values() if each.entry(question) in each.calls), None)
         if isinstance(question, Confirm):
             held = held if held and held.grant.id == question.grant else None
         elif held is None:
             held = self._draw(question, now)
-        return Answer(grant=held.grant if held and in_force(held.grant, now) else None, time=now)
+        if held is None or not in_force(held.grant, now):
+            return Answer(time=now)
+        return Answer(grant=held.grant, time=now, signature=held.signature)
 
     def revoke_all(self, why: str, now: datetime) -> None:
         """And forget them."""
@@ -124,20 +140,42 @@ class GrantCounter:
     def _judge(self, payload: bytes, check: SignalCheck, receipt: Receipt, now: datetime) -> str:
         if check.code or check.signal is None:
             raise Refusal(check.code or Code.INVALID, check.message, check.errors)
-        if check.id and any(each.receipt.accepted and each.receipt.id == check.id for each in self._verdicts.values()):
+        if isinstance(check.signal, GrantSignal) and (earlier := self._signed_before(check.signal)):
+            return earlier
+        if self._is_taken(check):
             raise Refusal(Code.INVALID, f"The id {check.id!r} was used for another signal.")
         if isinstance(check.signal, RevokeSignal):
             return self._revoke(check.signal, check, receipt, now)
-        held = _Held(self._new_grant(check.signal, check, now), payload.decode(errors="replace"), receipt)
+        return self._make(check.signal, payload, check, receipt, now)
+
+    def _signed_before(self, signal: GrantSignal) -> str | None:
+        """The grant of which this is a resend. Each sending has a signature of its own, and so another digest."""
+        same = (each.grant for each in self._held.values() if signal.id and each.receipt.id == signal.id)
+        return next((grant.id for grant in same if signal.signature and has_terms(grant, signal)), None)
+
+    def _is_taken(self, check: SignalCheck) -> bool:
+        """A signed grant's id can be taken only by another, and outlasts a grant that is forgotten early."""
+        if check.signed_at:
+            return check.id in self._signed_ids
+        return any(
+            each.receipt.accepted and check.id and each.receipt.id == check.id for each in self._verdicts.values()
+        )
+
+    def _make(self, signal: GrantSignal, payload: bytes, check: SignalCheck, receipt: Receipt, now: datetime) -> str:
+        held = _Held(self._new_grant(signal, check, now), payload.decode(errors="replace"), receipt)
         self._held[held.grant.id] = held
-        self._change(held, EventKind.GRANT_MADE, now, {}, text=terms(held.grant), **_sent(check, receipt))
+        if check.signed_at and signal.id:
+            held.signature, self._signed_ids[signal.id] = signal.signature, held.grant.until
+        made = {"text": terms(held.grant), "signature": signal.signature, "signed_with": check.signed_with}
+        self._change(held, EventKind.GRANT_MADE, now, {}, **made, **_sent(check, receipt))
         ended = [each for each in self._held.values() if each.grant.status is not GrantStatus.ACTIVE]
         for each in ended[:-ENDED_GRANTS]:
             del self._held[each.grant.id]
         return held.grant.id
 
     def _new_grant(self, signal: GrantSignal, check: SignalCheck, now: datetime) -> Grant:
-        if (until := check.received + signal.lease) <= now:
+        # From the signing, or else whoever can read a signed grant could send it again once it has ended.
+        if (until := (check.signed_at or check.received) + signal.lease) <= now:
             raise Refusal(
                 Code.EXPIRED, "The lease, which counts from when the grant was sent, ended before it was made."
             )
@@ -183,7 +221,7 @@ class GrantCounter:
             if changes := _after_use(held.grant, draw.amounts):
                 spent = ", ".join(f"{name} {draw.amounts[name]}" for name in held.grant.budget)
                 self._change(held, EventKind.GRANT_USED, now, changes, request_id=draw.request_id, text=spent or None)
-                held.calls[draw.call] = None
+                held.calls[held.entry(draw)] = None
                 if sum(len(each.calls) for each in self._held.values()) > CALLS:
                     most = max((each.calls for each in self._held.values()), key=len)
                     del most[next(iter(most))]
@@ -193,7 +231,7 @@ class GrantCounter:
     def _refuse(self, name: str, check: SignalCheck, receipt: Receipt, refusal: Refusal, now: datetime) -> Receipt:
         """It goes in the trail of the grant that it names, or else in one of its own."""
         said = {"code": refusal.code, "message": refusal.message, "errors": refusal.errors}
-        receipt = receipt.model_copy(update={"accepted": False, **said})
+        receipt = receipt.model_copy(update={"accepted": False, "signed": False, **said})
         fields = {"code": refusal.code, "text": refusal.message, "attempt": name[:60], **_sent(check, receipt)}
         if isinstance(check.signal, RevokeSignal) and (held := self._held.get(check.signal.grant)):
             self._change(held, EventKind.SIGNAL_REFUSED, now, {}, **fields)

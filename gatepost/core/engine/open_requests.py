@@ -10,6 +10,7 @@ from gatepost.core.engine.comments import overflows, require_room
 from gatepost.core.engine.journal import Journal
 from gatepost.core.engine.receipts import Receipts
 from gatepost.core.engine.review import Change, Review, Upgrade
+from gatepost.core.engine.signatures import with_signature
 from gatepost.core.model.events import EventFields, EventKind
 from gatepost.core.model.receipt import (
     ReceiptFields,
@@ -128,11 +129,17 @@ class OpenRequests:
         except Refusal as refusal:
             self.refuse(decision, refusal, request.id)
             return
+        review.signatures = with_signature(review.signatures, decision, request, review.request)
         receipt = self._receipts.accept(decision, len(changes), request_id=request.id, status=review.request.status)
         said = decision.comment or decision.said or (None if checked.data is None else dump(checked.data).decode())
         fields: EventFields = {"groups": decision.groups, "revision": decision.revision}
         self._record(review, changes[:-1], decision, **fields)
-        fields |= {"receipt": receipt, "text": said, "signature": decision.signature}
+        fields |= {
+            "receipt": receipt,
+            "text": said,
+            "signature": decision.signature,
+            "signed_with": checked.signed_with,
+        }
         self._record(review, changes[-1:], decision, **fields)
         self._journal.judged(self._journal.seq)
         self._record(review, review.open_stage(request, self._journal.now))

@@ -42,7 +42,10 @@ Only outside a fork, where the next step drops them. A branch keeps its outcomes
 
 @dataclass(frozen=True)
 class ExecutionInfo:
-    """`random` gives a fresh id suffix each time. `patched` is Temporal's: true, unless a replay lacks that marker."""
+    """`random` gives a fresh id suffix each time. `patched` is Temporal's: true, unless a replay lacks that marker.
+
+    `continues` is the execution before this one, as Temporal has it. None if a client started this one.
+    """
 
     run_id: str
     graph: str
@@ -50,6 +53,7 @@ class ExecutionInfo:
     started_at: datetime
     random: Callable[[], str]
     patched: Callable[[str], bool]
+    continues: str | None
 
 
 class RunState(ABC):

@@ -13,6 +13,7 @@ from gatepost.core.engine.node_jobs import NodeJobs
 from gatepost.core.engine.review import Review
 from gatepost.core.engine.run_state import ExecutionInfo, RunState
 from gatepost.core.engine.signal_handler import SignalHandler
+from gatepost.core.engine.signatures import within_limit
 from gatepost.core.engine.waits import Waits
 from gatepost.core.model import ids, limits
 from gatepost.core.model.errors import clip
@@ -102,7 +103,7 @@ class Scheduler(RunState):
 
     def snapshot(self) -> Snapshot:
         """Take it only when workers have no task but actions, and every page has been taken."""
-        return Snapshot.model_construct(
+        snapshot = Snapshot.model_construct(
             snapshot=1,
             cause="rollover",
             previous=self.execution_id,
@@ -115,6 +116,7 @@ class Scheduler(RunState):
             requests=self.requests.stored(),
             waits=self._waits_told,
         )
+        return within_limit(snapshot)
 
     def superseded(self, latest: Snapshot, signalled: tuple[AttemptReport, ...]) -> Snapshot:
         """What to start again from, in place of an ending that has turned out not to be the latest."""
@@ -125,8 +127,11 @@ class Scheduler(RunState):
 
     def opening(self, args: Sequence[bytes], *, reset: bool, after: str | None) -> ActivityTask:
         """An execution's first task, whose result goes to `begin`."""
-        given = None if self._resumed else tuple(args)
-        begin = BeginInput(task="begin", run_id=self.run_id, graph=self.graph, args=given, reset=reset, after=after)
+        given, resumed = None if self._resumed else tuple(args), self._resumed
+        forged = resumed is not None and resumed.needs_rollover and resumed.previous != self.info.continues
+        begin = BeginInput(
+            task="begin", run_id=self.run_id, graph=self.graph, args=given, reset=reset, after=after, forged=forged
+        )
         return ActivityTask(self.task_id(), BEGIN, begin, True, QUICK_TIMEOUT, Retry(), "Read the input")
 
     def begin(self, task: ActivityTask, result: ActivityResult | Failure) -> None:
@@ -261,7 +266,7 @@ class Scheduler(RunState):
         elif job.phase is Phase.UNKNOWN:
             self._actions.confirmed(job, request, checked.data)
         else:
-            self._actions.reviewed(job, request)
+            self._actions.reviewed(job, review)
 
     def _start_run(self, task: ActivityTask, result: BeginResult) -> None:
         assert result.first

@@ -97,7 +97,9 @@ class Event(Record):
     `request` is the request just after the event, and so what the next reviewer saw. `time` is when the engine
     acted; `received_at`, in events read from the history, is when Temporal received the signal behind it.
     In a standing approval's own trail, `run_id` is its id, and `grant` is how it stood just after the event.
-    `signature` is that of the signal whose accepted `receipt` the event has.
+    `signature` is that of the signal whose accepted `receipt` the event has. If a worker verified it,
+    `signed_with` is the id of the trusted key. `execution`, in events read from the history, is the first execution of
+    the workflow that took it.
     """
 
     version: Literal[1]
@@ -126,6 +128,13 @@ class Event(Record):
     until: Annotated[datetime | None, Since(2), ONLY_IF_SET] = None
     grant: Annotated[Grant | None, Since(2), ONLY_IF_SET] = None
     signature: Annotated[str | None, Since(2), ONLY_IF_SET] = None
+    signed_with: Annotated[str | None, Since(2), ONLY_IF_SET] = None
+    execution: Annotated[str | None, Since(2), ONLY_IF_SET] = None
+
+
+def taken_by(event: Event, first_execution: str) -> Event:
+    """A signed event, with what its signature must name."""
+    return event if event.signature is None else event.model_copy(update={"execution": first_execution})
 
 
 class EventFields(TypedDict, total=False):
@@ -146,3 +155,4 @@ class EventFields(TypedDict, total=False):
     topic: str | None
     until: datetime | None
     signature: str | None
+    signed_with: str | None

@@ -18,6 +18,7 @@ from gatepost.core.model.serialization import Json, Record, Since
 from gatepost.core.model.signals import CommentSignal, Decision, ReassignSignal, Sender
 from gatepost.core.protocol.context_data import ContextData, StoredContext
 from gatepost.core.protocol.offload import Part
+from gatepost.core.protocol.requests import Signed
 from gatepost.core.protocol.transitions import Join, JoinState, Listen, Preview, Proposal, Retry, Route, StepResult
 from gatepost.core.protocol.version import ActivityRecord, Versioned
 
@@ -38,7 +39,10 @@ QUICK_TIMEOUT = timedelta(seconds=30)
 
 
 class BeginInput(ActivityRecord):
-    """`args` is None in an execution that goes on from a snapshot. `after` is the closed one that it is to follow."""
+    """`args` is None in an execution that goes on from a snapshot. `after` is the closed one that it is to follow.
+
+    It is `forged` if that snapshot claims to come of a rollover, and Temporal knows of none.
+    """
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -48,6 +52,7 @@ class BeginInput(ActivityRecord):
     args: tuple[bytes, ...] | None = None
     reset: bool = False
     after: str | None = None
+    forged: bool = False
 
 
 class Origin(Record):
@@ -122,7 +127,8 @@ class ActionInput(ContextInput):
 
     With `proposed`, the parameters before any edit, a probe also judges the call afresh. Only an action that is
     under rules has the `version` that was approved, and `started_by` for them to read. `grant` is the standing
-    approval that gave the one vote, and `stages` is how many the approval went through.
+    approval that gave the one vote, and `stages` is how many the approval went through. `not_before` is given
+    only with `signatures`, which cover it.
     """
 
     task: Literal["act"]
@@ -139,6 +145,8 @@ class ActionInput(ContextInput):
     started_by: Annotated[str | None, Since(2)] = None
     grant: Annotated[str | None, Since(2)] = None
     stages: Annotated[int, Since(2)] = 1
+    signatures: Annotated[tuple[Signed, ...], Since(2)] = ()
+    not_before: Annotated[datetime | None, Since(2)] = None
 
 
 class ActionResult(ActivityRecord):
@@ -251,7 +259,10 @@ class Arrival(Record):
 
 
 class CheckResult(ActivityRecord):
-    """`unsigned` says why the signal's signature does not count. Nothing else of it has then been read."""
+    """`unsigned` says why the signal's signature does not count. Nothing else of it has then been read.
+
+    `signed_with` is the id of the trusted key, if it does.
+    """
 
     verdict: Literal["approve", "reject"] | None = None
     data: Json = None
@@ -260,6 +271,7 @@ class CheckResult(ActivityRecord):
     arrival: Arrival | None = None
     preview: Annotated[Preview | None, Since(2)] = None
     unsigned: Annotated[str | None, Since(2)] = None
+    signed_with: Annotated[str | None, Since(2)] = None
 
 
 class ResetInput(ActivityRecord):

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from pydantic import ConfigDict
 
-from gatepost.core.model.events import Event
+from gatepost.core.model.events import Event, taken_by
 from gatepost.core.model.grant import Grant, GrantSignal, RevokeSignal
 from gatepost.core.model.receipt import Code, Receipt
 from gatepost.core.model.serialization import Record, digest
@@ -27,13 +27,16 @@ class SignalInput(ActivityRecord):
 class SignalCheck(ActivityRecord):
     """What a worker made of a signal, which the server `received` then.
 
-    With no `code` it counts. `signal` is as it was read, and None if it is malformed.
+    With no `code` it counts. `signal` is as it was read, and None if it is malformed. If a trusted key has
+    signed it, that is `signed_with`.
     """
 
     received: datetime
     id: str | None = None
     signal: GrantSignal | RevokeSignal | None = None
     reviewers: list[str] | None = None
+    signed_with: str | None = None
+    signed_at: datetime | None = None
     code: Code | None = None
     message: str = ""
     errors: dict[str, str] = {}
@@ -49,17 +52,19 @@ class Draw(ActivityRecord):
 
 
 class Confirm(ActivityRecord):
-    """Whether the grant approved this call, and is still in force."""
+    """Whether the grant approved this call, and is still in force. A signed one must have given it these `amounts`."""
 
     grant: str
     call: str
+    amounts: dict[str, Decimal] = {}
 
 
 class Answer(ActivityRecord):
-    """To a `Draw` or a `Confirm`: the grant, or None for no."""
+    """To a `Draw` or a `Confirm`: the grant, or None for no. `signature` is its maker's, if that was verified."""
 
     grant: Grant | None = None
     time: datetime
+    signature: str | None = None
 
 
 class Verdict(Record):
@@ -82,10 +87,14 @@ class HeldGrant(Record):
     receipt: Receipt
     seq: int = 0
     calls: tuple[str, ...] = ()
+    signature: str | None = None
 
 
 class CounterState(ActivityRecord):
+    """`signed_ids` are those of the signed grants that were made, each until its lease ends."""
+
     held: tuple[HeldGrant, ...] = ()
+    signed_ids: dict[str, datetime] = {}
 
 
 class GrantsInForce(ActivityRecord):
@@ -102,8 +111,8 @@ class CounterView:
     events: list[Event] = field(default_factory=list)
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
-    def read(self, page: CounterPage) -> None:
-        self.events += page.events
+    def read(self, page: CounterPage, first_execution: str) -> None:
+        self.events += (taken_by(event, first_execution) for event in page.events)
         self.grants |= {event.grant.id: event.grant for event in page.events if event.grant}
         self.verdicts |= {verdict.receipt.digest: verdict for verdict in page.verdicts}
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 @dataclass(frozen=True)
 class Lineage:
-    """`first` is the execution that a client started, and `continues` the one that rolled over into this one, if any.
+    """`first` is the execution that a client started, at `started_at`. A rollover and a reset keep both.
 
     It is `foreign` if the workflow is on another task queue than this worker, so that other code may be running it.
     It is `repeated` if it has a retry policy or a cron schedule, by which Temporal runs its input again.
@@ -17,6 +17,5 @@ class Lineage:
     workflow_type: str
     first: str
     started_at: datetime
-    continues: str = ""
     foreign: bool = False
     repeated: bool = False

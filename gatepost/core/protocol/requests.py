@@ -5,17 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import accumulate
+from typing import Annotated, Literal
 
 from pydantic import BaseModel
 
 from gatepost.core.model.receipt import Code, Receipt, Refusal
 from gatepost.core.model.request import Request, RequestStatus, deciders
-from gatepost.core.model.serialization import Json, Record, dump
+from gatepost.core.model.serialization import Json, Record, Since, dump
 
 CARRIED_BYTES = 200_000
 """How much of the newest accepted receipts, and again of the newest settled requests, a rollover carries."""
 CARRIED_REFUSAL_BYTES = 40_000
 """Refusals are counted apart, so that a flood of them cannot push out what was accepted."""
+
+
+class Signed(Record):
+    """The signature of a signal that counted. An edit also has the `params` that it was made to."""
+
+    kind: Literal["vote", "edit", "reassign"]
+    signature: str
+    params: Json = None
 
 
 class OpenRequest(BaseModel):
@@ -26,6 +35,7 @@ class OpenRequest(BaseModel):
     model: str | None = None
     remind_at: datetime | None = None
     escalate_at: datetime | None = None
+    signatures: Annotated[tuple[Signed, ...], Since(2)] = ()
 
 
 class SettledRequest(Record):

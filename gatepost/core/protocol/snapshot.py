@@ -13,7 +13,7 @@ from gatepost.core.model.serialization import RENAMED, Record, Since, stored_as
 from gatepost.core.model.signals import Sender
 from gatepost.core.protocol.activities import AttemptReport, Origin
 from gatepost.core.protocol.position import StoredPosition
-from gatepost.core.protocol.requests import StoredRequests
+from gatepost.core.protocol.requests import Signed, StoredRequests
 from gatepost.core.protocol.transitions import Proposal, Target
 from gatepost.core.protocol.values import Values
 from gatepost.core.protocol.version import Versioned, decode
@@ -47,11 +47,11 @@ class Phase(StrEnum):
 class Job(BaseModel):
     """What a branch, or call number `index` of it, is busy with.
 
-    `request_id`, `approvals`, `by`, `comment` and `grant` describe the approval that the call holds. After a retry or a
-    fork, a step is `stale` until it has its `target` from the deployed code, and a call is `PROPOSED` until it has
-    its policy; `unknown` says that the call may have happened already. A call that was `RUNNING` at a rollover has
-    no activity any more: it is lost unless its worker signals by `report_by`. A job may wait `until` a time, for an
-    event of a `topic`, or both.
+    `request_id`, `approvals`, `by`, `comment`, `grant` and `signatures` describe the approval that the call holds.
+    After a retry or a fork, a step is `stale` until it has its `target` from the deployed code, and a call is
+    `PROPOSED` until it has its policy; `unknown` says that the call may have happened already. A call that was
+    `RUNNING` at a rollover has no activity any more: it is lost unless its worker signals by `report_by`. A job may
+    wait `until` a time, for an event of a `topic`, or both.
     """
 
     model_config = RENAMED
@@ -76,6 +76,7 @@ class Job(BaseModel):
     grant: Annotated[str | None, Since(2)] = None
     until: Annotated[datetime | None, Since(2)] = None
     topic: Annotated[str | None, Since(2)] = None
+    signatures: Annotated[tuple[Signed, ...], Since(2)] = ()
 
     @property
     def key(self) -> str:
@@ -139,6 +140,11 @@ class Snapshot(Versioned):
     outbox: Annotated[tuple[Event, ...], Since(2)] = ()
     waits: Annotated[tuple[str, ...], Since(2)] = ()
     ended: Annotated[Ended | None, Since(2)] = None
+
+    @property
+    def needs_rollover(self) -> bool:
+        """Whether it has what only the execution before can hand on: work under way, open requests or approvals."""
+        return self.cause == "rollover" or bool(self.jobs or self.requests.reviews)
 
     def origin_at(self, start: datetime) -> Origin:
         """The origin of the execution that starts from this snapshot. A fork is a new run, which starts then."""

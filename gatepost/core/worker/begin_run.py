@@ -27,6 +27,9 @@ from gatepost.core.worker.served_app import ServedApp
 
 
 async def begin_run(served: ServedApp, task: BeginInput, host: Host) -> BeginResult:
+    if task.forged and served.keys:
+        # Its requests could have the ids of others, whose votes have been signed or used.
+        raise Fatal("The run was started from the snapshot of a rollover, but no execution rolled over into it.")
     if task.after and not task.reset and (latest := await host.superseded_by(task.after)):
         return BeginResult(engine=1, superseded_by=from_json(encode(latest)))
     if task.args is None:

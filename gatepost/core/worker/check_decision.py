@@ -12,7 +12,7 @@ from gatepost.core.protocol.activities import (
 )
 from gatepost.core.protocol.transitions import Proposal
 from gatepost.core.worker import call_validation, forms
-from gatepost.core.worker.check_signature import require_signed
+from gatepost.core.worker.check_signature import signing_key
 from gatepost.core.worker.host import Host
 from gatepost.core.worker.previews import preview_of
 from gatepost.core.worker.replies import is_vote, read_verdict
@@ -23,12 +23,13 @@ _CONTRADICTIONS = [("approve", False), ("reject", True)]
 
 async def check_decision(served: ServedApp, task: CheckInput, host: Host) -> CheckResult:
     arrival = None if task.signal is None else await host.arrival(task.signal)
+    key = None
     if served.keys and (signal := task.decision or task.other):
         try:
-            await require_signed(served.keys, signal, task.request, arrival.time if arrival else None, host)
+            key = await signing_key(served.keys, signal, task.request, arrival.time if arrival else None, host)
         except Refusal as refusal:
             return CheckResult(unsigned=refusal.message)
-    return (await _read(served, task)).model_copy(update={"arrival": arrival})
+    return (await _read(served, task)).model_copy(update={"arrival": arrival, "signed_with": key})
 
 
 async def _read(served: ServedApp, task: CheckInput) -> CheckResult:

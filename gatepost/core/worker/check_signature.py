@@ -9,18 +9,19 @@ from gatepost.core.model.trust import TrustedKeys, unsigned
 from gatepost.core.worker.host import Host
 
 
-async def require_signed(
+async def signing_key(
     keys: TrustedKeys, signal: Decision, request: Request, received: datetime | None, host: Host
-) -> None:
-    """Raises `Refusal`. A signature that was not needed must be good too, since the trail will have it."""
+) -> str | None:
+    """The key's id, or `Refusal`. A signature that was not needed must be good too, since the trail will have it."""
     if signal.signature is None and not needs_signature(request):
-        return
+        return None
     verified = keys.verify(signal.signature, received)
     verified.require_covers(signal)
     lineage = await host.lineage()
     verified.require_made_for(lineage.namespace, lineage.first)
     if _is_about_the_call(signal, request) and verified.claims.call != (digest := call_digest(request)):
         raise unsigned(f"The signature is for another call than this request has now, whose digest is {digest}.")
+    return verified.key
 
 
 def _is_about_the_call(signal: Decision, request: Request) -> bool:

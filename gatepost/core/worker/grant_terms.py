@@ -15,22 +15,27 @@ from gatepost.core.model.policy import APPROVALS, Policy, approvals_needed, for_
 from gatepost.core.model.receipt import Code, Refusal
 from gatepost.core.model.serialization import Json, check_size, parse_payload
 from gatepost.core.protocol.grant_records import SignalCheck
+from gatepost.core.worker.grant_signature import Trust
 
 VARIABLES = ("params", "by", "run_id")
 _MODELS: dict[str, type[GrantSignal | RevokeSignal]] = {GRANT: GrantSignal, REVOKE: RevokeSignal}
 
 
-def check_signal(app: Deployment, action: str, name: str, payload: bytes, received: datetime) -> SignalCheck:
-    """Never raises for what was sent."""
-    signal = None
+def check_signal(
+    app: Deployment, action: str, name: str, payload: bytes, received: datetime, trust: Trust | None
+) -> SignalCheck:
+    """Never raises for what was sent. A revocation only takes approval away, so it needs no signature."""
+    signal, verified = None, None
     try:
         signal = _read(name, payload)
         if isinstance(signal, GrantSignal):
+            verified = trust.verify(action, signal, received) if trust else None
             _check_grant(app, action, signal)
     except Refusal as refusal:
         said = {"code": refusal.code, "message": refusal.message, "errors": refusal.errors}
         return SignalCheck.model_validate({"received": received, "id": signal and signal.id, "signal": signal, **said})
-    return SignalCheck(received=received, id=signal.id, signal=signal, reviewers=_reviewers(app, action))
+    signed: Json = {"signed_with": verified.key, "signed_at": verified.signed_at} if verified else {}
+    return SignalCheck(received=received, id=signal.id, signal=signal, reviewers=_reviewers(app, action), **signed)
 
 
 def _read(name: str, payload: bytes) -> GrantSignal | RevokeSignal:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Coroutine
 from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any, Protocol
 
 from gatepost.core.protocol.activities import (
@@ -27,6 +28,10 @@ class Host(Protocol):
     def execution_id(self) -> str: ...
 
     @property
+    def now(self) -> datetime:
+        """When the activity was started, by the server's clock."""
+
+    @property
     def grants(self) -> GrantStore: ...
 
     async def context(self, digest: str) -> ContextData:
@@ -41,6 +46,9 @@ class Host(Protocol):
     async def lineage(self) -> Lineage: ...
 
     async def started_by(self) -> str | None: ...
+
+    async def spend(self, approval: str, attempt: str) -> bool:
+        """Whether this is the first attempt to present the approval, in any execution."""
 
     async def may_start(self) -> bool:
         """The last check before an action runs."""

@@ -4,10 +4,11 @@ from time import monotonic, time
 from typing import Any
 
 from gatepost.core.graph import state_model
+from gatepost.core.graph.action import ActionDefinition
 from gatepost.core.graph.context import Context
 from gatepost.core.graph.invoke import invoke
 from gatepost.core.model import ids, limits
-from gatepost.core.model.errors import Invalid, Unavailable, describe
+from gatepost.core.model.errors import GatepostError, Invalid, Unavailable, describe
 from gatepost.core.model.log import log
 from gatepost.core.model.outcome import NOT_KEPT
 from gatepost.core.model.policy import APPROVALS, approvals_needed, stage_numbers
@@ -21,6 +22,7 @@ from gatepost.core.worker import call_validation, grant_use
 from gatepost.core.worker.attempt import run_once
 from gatepost.core.worker.host import Host, load_context
 from gatepost.core.worker.served_app import ServedApp
+from gatepost.core.worker.signed_approval import SignedApproval
 
 CONFIRM_SECONDS = 2.0
 CONFIRM_TRIES = 5
@@ -49,11 +51,16 @@ async def run_action(served: ServedApp, task: ActionInput, host: Host) -> Action
             how="ready",
             call=await call_validation.afresh(action, task.proposed, task.params, served.app.policy, task.started_by),
         )
-    now = await call_validation.propose(action, task.params, served.app.policy, by=task.started_by)
-    if why := _no_longer_holds(task, now):
+    try:
+        now, why = await _judged_again(served, action, task, host)
+    except (GatepostError, TimeoutError) as error:  # raised from here, it would pass for the action's own failure
+        return ActionResult(
+            how="stall", reason=f"The approval of {task.action!r} could not be verified. {describe(error)}"
+        )
+    if why:
         return ActionResult(how="again", reason=why, call=now)
     since = time()
-    if why := await _last_check(task, now, host):
+    if why := await _last_check(served, action, task, now, host):
         return ActionResult(how="again", reason=why, call=now if task.grant else None)
     log().info("action started")
 
@@ -63,13 +70,27 @@ async def run_action(served: ServedApp, task: ActionInput, host: Host) -> Action
     return await (call() if task.idempotent else run_once(call, action, task, host, since))
 
 
-async def _last_check(task: ActionInput, now: Proposal, host: Host) -> str | None:
+async def _judged_again(
+    served: ServedApp, action: ActionDefinition, task: ActionInput, host: Host
+) -> tuple[Proposal, str | None]:
+    """The call by the deployed code, and why its approval is not enough for that, if it is not."""
+    by = await host.started_by() if served.keys and action.rules else task.started_by
+    now = await call_validation.propose(action, task.params, served.app.policy, by=by)
+    why = _no_longer_holds(task, now)
+    if served.keys and now.policy and not why:
+        why = await SignedApproval(served.keys, action, task, host).spend(now.policy)
+    return now, why
+
+
+async def _last_check(
+    served: ServedApp, action: ActionDefinition, task: ActionInput, now: Proposal, host: Host
+) -> str | None:
     """Why it may not start after all. Both answers must be fresh, so after a slow one both are asked for again."""
     for _ in range(CONFIRM_TRIES):
         if not await host.may_start():
             return "The run was ending by the time a worker took the action up."
         asked = monotonic()
-        why = await grant_use.doubt(task, now.policy, host) if task.grant else None
+        why = await grant_use.doubt(served.keys, action, task, now.policy, host) if task.grant else None
         if why or not task.grant or monotonic() - asked < CONFIRM_SECONDS:
             return why
     return f"The standing approval {task.grant} could not be confirmed in time."

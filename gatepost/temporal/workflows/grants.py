@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from pydantic import ConfigDict, TypeAdapter
 from temporalio import workflow
@@ -16,6 +16,7 @@ from temporalio.common import RawValue, RetryPolicy
 from gatepost.core.engine.grant_counter import GrantCounter
 from gatepost.core.model.grant import GRANTS
 from gatepost.core.model.receipt import Code
+from gatepost.core.model.signals import WAKE
 from gatepost.core.protocol.activities import QUICK_TIMEOUT, RECORD
 from gatepost.core.protocol.grant_records import (
     Answer,
@@ -35,6 +36,8 @@ IN_FORCE = "in_force"
 """The key of the memo, from which a worker reads the grants in one call that wakes nothing."""
 ROLLOVER_EVENTS = 2_000
 ROLLOVER_BYTES = 4_000_000
+AWAITS_GRANT = timedelta(minutes=1)
+"""After `WAKE`, it stays open for this long. A grant is signed for one counter, which must be there first."""
 
 _NO_STATE = raw(b"{}")
 _QUESTIONS: TypeAdapter[Draw | Confirm] = TypeAdapter(Draw | Confirm, config=ConfigDict(defer_build=True))
@@ -58,6 +61,7 @@ class GrantsWorkflow:
         self._signals: deque[SignalInput] = deque()
         self._asked: list[_Asked] = []
         self._received = 0
+        self._open_until = workflow.now()
         self._listed = self._in_force()
         self._was_reset = False
         workflow.register_random_seed_callback(self._on_reset)
@@ -65,7 +69,10 @@ class GrantsWorkflow:
     @workflow.signal(dynamic=True)
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         payload = unwrap(args[0]) if len(args) == 1 else b"null"
-        self._signals.append(SignalInput(action=self._action, name=name, payload=payload, index=self._received))
+        if name == WAKE:
+            self._open_until = workflow.now() + AWAITS_GRANT
+        else:
+            self._signals.append(SignalInput(action=self._action, name=name, payload=payload, index=self._received))
         self._received += 1
 
     @workflow.update(name=ASK)
@@ -83,7 +90,7 @@ class GrantsWorkflow:
         while True:
             await workflow.wait_condition(lambda: self._has_input() or workflow.all_handlers_finished())
             if not self._has_input():
-                if (due := self._counter.due()) is None:
+                if (due := self._due()) is None:
                     return
                 if _is_long():
                     workflow.continue_as_new(wrap(self._counter.state()), memo={IN_FORCE: wrap(self._listed)})
@@ -119,6 +126,9 @@ class GrantsWorkflow:
             workflow.upsert_memo({IN_FORCE: wrap(in_force)})
         if page := self._counter.page():
             await _local(RECORD, page, page.events[-1].kind if page.events else "A signal came again")
+
+    def _due(self) -> datetime | None:
+        return self._counter.due() or (self._open_until if workflow.now() < self._open_until else None)
 
     def _in_force(self) -> GrantsInForce:
         return GrantsInForce(grants=tuple(self._counter.in_force()))

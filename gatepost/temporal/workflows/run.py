@@ -94,7 +94,13 @@ class WorkflowDriver(Driver):
     def __init__(self, snapshot: Snapshot | None, values: Values) -> None:
         info = workflow.info()
         execution = ExecutionInfo(
-            info.workflow_id, info.workflow_type, info.run_id, info.workflow_start_time, _random, workflow.patched
+            info.workflow_id,
+            info.workflow_type,
+            info.run_id,
+            info.workflow_start_time,
+            _random,
+            workflow.patched,
+            info.continued_run_id,
         )
         super().__init__(execution, snapshot, values)
         self._snapshot_follows = snapshot.previous if snapshot and snapshot.cause == "retry" else None
