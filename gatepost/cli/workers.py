@@ -55,6 +55,7 @@ async def dev(
     async with AsyncExitStack() as stack:
         server = await stack.enter_async_context(ensure_server())
         client = await Client.connect()
+        serving = Worker(loaded, client)  # first, so that a wrong setting stops it before it says that it serves
         inbox = await _open_inbox(stack, client, loaded, host=host, port=port, temporal_ui=server and server.ui_url)
         for sample in samples:
             await open_sample(client, **sample)
@@ -62,7 +63,7 @@ async def dev(
         say(inbox, err=True)
         for line in note.splitlines():
             say(line, err=True)
-        await Worker(loaded, client).run()
+        await serving.run()
 
 
 async def _open_inbox(stack: "AsyncExitStack", client: "Client", app: "App", **options: Any) -> str:

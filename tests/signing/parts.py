@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 from dataclasses import replace
 from uuid import uuid4
 
@@ -54,7 +53,7 @@ class Keyring:
         backend = stage.client._backend
         payload = {
             "signal": fields,
-            "iat": int(time.time()),
+            "iat": int(backend.grants.now.timestamp()),
             "call": call_digest(request),
             "execution": (await backend.read(request.run_id)).view.first_execution_id,
             "namespace": backend.namespace or "",

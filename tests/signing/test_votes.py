@@ -79,6 +79,7 @@ async def test_a_good_signature_counts_for_no_other_request_revision_name_group_
         ({"claims": {"call": "0" * 64}, "decision": "reassign", "to": "eve"}, "another call"),
         ({"claims": {"exp": 1}}, "exp: Extra inputs"),
         ({"claims": {"iat": 10**15}}, "iat"),
+        ({"claims": {"iat": 2**36}}, "check the signer's clock"),
         ({"claims": {"signal": []}}, "payload must hold"),
         ({"header": {"alg": "none"}}, "no compact JWS"),
         ({"header": {"alg": "HS256"}}, "no compact JWS"),
@@ -170,6 +171,17 @@ async def test_a_forger_cannot_use_up_the_id_of_a_real_vote(stage, keys, paid):
         assert [vote.by for vote in voted.votes] == ["ana"]
     refused = await refusal(keys.client(stage).approve(request.id, by="ben", id="click-1", **FINANCE))
     assert "was used for another signal" in str(refused)
+
+
+async def test_a_vote_that_was_refused_cannot_be_kept_for_a_later_stage(memory, keys, paid):
+    await memory.serve(bank(paid, Policy(stages=[Policy(reviewers=["ben"]), Policy(reviewers=["ana"])])))
+    request = await ask(memory)
+    early = await keys.signed(memory, request)
+    assert (await send(memory, request.run_id, early)).code == "not_eligible"
+    await memory.elapse(301)
+    await keys.client(memory).approve(request.id, by="ben")
+    await send(memory, request.run_id, {"text": "This takes the place of its receipt", "id": early["id"]}, "message")
+    assert "good for five minutes" in (await send(memory, request.run_id, early)).message
 
 
 async def test_a_signer_signs_only_the_call_that_was_seen(memory, keys, paid):

@@ -1,12 +1,16 @@
 """Checks the signature of a `resume` signal, as it arrives."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gatepost.core.model.request import Request
 from gatepost.core.model.signals import Decision, ReassignSignal
 from gatepost.core.model.signing import call_digest, needs_signature
+from gatepost.core.model.times import in_words
 from gatepost.core.model.trust import TrustedKeys, unsigned
 from gatepost.core.worker.host import Host
+
+FRESH = timedelta(minutes=5)
+"""A history keeps the signals that were refused too. Nobody may send one again on a day when it would count."""
 
 
 async def signing_key(
@@ -17,6 +21,9 @@ async def signing_key(
         return None
     verified = keys.verify(signal.signature, received)
     verified.require_covers(signal)
+    if received and abs(received - verified.signed_at) > FRESH:
+        times = f"It was signed at {in_words(verified.signed_at)}, and came at {in_words(received)}."
+        raise unsigned(f"{times} A signature is good for five minutes: check the signer's clock, and sign it anew.")
     lineage = await host.lineage()
     verified.require_made_for(lineage.namespace, lineage.first)
     if _is_about_the_call(signal, request) and verified.claims.call != (digest := call_digest(request)):

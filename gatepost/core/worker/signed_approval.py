@@ -5,26 +5,32 @@ in it, the deployed policy, and what Temporal says of the execution.
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import timedelta
+from typing import NamedTuple
 from uuid import uuid4
 
 from gatepost.core.graph.action import ActionDefinition
 from gatepost.core.model.errors import Invalid
 from gatepost.core.model.policy import Policy, approvals_needed
 from gatepost.core.model.receipt import Refusal
-from gatepost.core.model.serialization import Json, canonical, digest
+from gatepost.core.model.serialization import Json, digest
 from gatepost.core.model.signals import Decision, ReassignSignal
 from gatepost.core.model.signing import action_digest
 from gatepost.core.model.trust import TrustedKeys, unsigned
 from gatepost.core.protocol.activities import ActionInput
 from gatepost.core.protocol.lineage import Lineage
-from gatepost.core.protocol.requests import Signed
 from gatepost.core.worker.host import Host
 from gatepost.core.worker.quorum import Quorum
 from gatepost.core.worker.replies import read_verdict
 
 CLOCK_SLACK = timedelta(seconds=5)
 """Temporal's timers and its tasks may be timed by different machines."""
+
+
+class _Call(NamedTuple):
+    params: Json
+    digest: str
 
 
 class SignedApproval:
@@ -62,37 +68,39 @@ class SignedApproval:
 
     def _standing(self, lineage: Lineage) -> Iterator[Decision]:
         """The votes for the call that is to run, and the hand-overs of it or of what it was edited from."""
-        params, is_latest = self._task.params, True
+        call, is_latest = self._call(self._task.params), True
         for each in reversed(self._task.signatures):
+            seen = self._call(each.params) if each.kind == "edit" else call
             try:
-                signal = self._verified(each, params, lineage)
+                signal = self._verified(each.signature, seen, call, lineage)
             except Refusal as refusal:
                 self._left_out = f"One does not count: {refusal.message}"
                 continue
             if is_latest or isinstance(signal, ReassignSignal):
                 yield signal
-            if each.kind == "edit":
-                params, is_latest = each.params, False
+            call, is_latest = seen, is_latest and each.kind != "edit"
 
-    def _verified(self, signed: Signed, params: Json, lineage: Lineage) -> Decision:
-        """The signal, if it is about the call with these parameters, or an edit that leads to it."""
-        task, verified = self._task, self._keys.verify(signed.signature, None)
+    def _verified(self, signature: str, seen: _Call, call: _Call, lineage: Lineage) -> Decision:
+        """The signal, if its sender was shown one call, and asked for the other. Only an edit makes them differ."""
+        verified = self._keys.verify(signature, None)
         verified.require_made_for(lineage.namespace, lineage.first)
-        signal, seen = verified.signal, signed.params if signed.kind == "edit" else params
-        if not isinstance(signal, Decision) or signal.request_id != task.request_id:
+        signal = verified.signal
+        if not isinstance(signal, Decision) or signal.request_id != self._task.request_id:
             raise unsigned("The signature is for another request.")
-        same_call = verified.claims.call == action_digest(task.action, seen, task.not_before)
-        if not (same_call and canonical(self._edited(seen, signal.params)) == canonical(params)):
+        if verified.claims.call != seen.digest or self._digest_after(seen, signal.params) != call.digest:
             raise unsigned("The signature is for another call.")
         return signal
 
-    def _edited(self, params: Json, changes: Json) -> Json:
-        if not isinstance(changes, dict):
-            return params if changes is None else None
-        try:
-            return self._action.parameters.edited(params, changes)
-        except Invalid:
-            return None
+    def _digest_after(self, seen: _Call, changes: Json) -> str | None:
+        if changes is None:
+            return seen.digest
+        with suppress(Invalid):
+            if isinstance(changes, dict):
+                return self._call(self._action.parameters.edited(seen.params, changes)).digest
+        return None
+
+    def _call(self, params: Json) -> _Call:
+        return _Call(params, action_digest(self._task.action, params, self._task.not_before))
 
 
 def _approves(signal: Decision) -> bool:
