@@ -1,11 +1,13 @@
 """Questions, approvals, branches, and what operators and outages do to a run."""
 
 import asyncio
+import os
 import tempfile
 import threading
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 from uuid import uuid4
 
 from pydantic import BaseModel
@@ -422,3 +424,15 @@ async def denied_call(stage, run_id):
     with tempfile.TemporaryDirectory() as directory:
         client = await stage.serve(Shop(Path(directory)).app(rule(deny="Not by agents.")))
     await client.call("shop_refund", {"amount": 40}, run_id=run_id, by="sam")
+
+
+@feature
+async def indexed_inbox(stage, run_id):
+    stage.rollover_events = 30
+    with patch.dict(os.environ, GATEPOST_INDEX_INBOX="true"):
+        run = await begin(stage, run_id, proposing(refund.call(amount=40), refund.call(amount=50)))
+        for request in run.requests:
+            await stage.client.approve(request.id, by="ana")
+            await roll_over(stage, run_id)
+            await stage.client.approve(request.id, by="bo")
+        await ends(stage, run_id)
