@@ -98,9 +98,9 @@ class Listing:
         async with aclosing(self._pages(query, 1000, first=20)) as pages:
             async for page in pages:
                 for info in page:
-                    if info.status != Execution.WORKFLOW_EXECUTION_STATUS_RUNNING:
+                    if info.HasField("close_time"):  # not the status: one that an operator has paused is still open
                         return
-                    if self._holds(info):
+                    if info.status == Execution.WORKFLOW_EXECUTION_STATUS_RUNNING and self._holds(info):
                         yield info
 
     async def waiting(self, rows: Rows | None = None, seen: set[str] | None = None) -> AsyncIterator[Waiting]:
