@@ -12,10 +12,11 @@ from gatepost.server.caller import Scope
 
 
 class Seen(NamedTuple):
-    """A request, at the revision that the caller was shown."""
+    """A request, at the revision that the caller was shown, and perhaps with the digest of its call then."""
 
     id: str
     revision: int
+    call: str | None = None
 
 
 async def approve_all(
@@ -26,7 +27,9 @@ async def approve_all(
 
     async def vote(seen: Seen) -> Request:
         own_key = key and f"{seen.id} {key}"
-        return await access.decide(seen.id, "approve", comment=comment, revision=seen.revision, key=own_key)
+        return await access.decide(
+            seen.id, "approve", comment=comment, revision=seen.revision, seen=seen.call, key=own_key
+        )
 
     return await each_of([partial(vote, each) for each in requests])
 

@@ -19,6 +19,7 @@ STATUSES = {
     "forbidden": 403,
     "cross_site": 403,
     "not_eligible": 403,
+    "unsigned": 403,
     "not_found": 404,
     "unknown_action": 404,
     "unknown_grant": 404,

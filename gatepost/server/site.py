@@ -7,6 +7,9 @@ from starlette.requests import HTTPConnection
 from gatepost.core.client.base import BaseClient
 from gatepost.core.client.delegate import DelegateClient
 from gatepost.core.graph.app import App
+from gatepost.core.model.errors import Invalid
+from gatepost.core.model.request import Request
+from gatepost.core.model.signing import call_digest
 from gatepost.server.cache import OpenRequests
 from gatepost.server.credentials import Credentials, HostSignIn
 from gatepost.server.prefix import prefix
@@ -20,9 +23,18 @@ class Site:
         self, client: BaseClient, settings: ServerSettings, app: App | None, host_sign_in: HostSignIn | None
     ) -> None:
         self.client, self.settings = DelegateClient(client), settings
+        if self.client.signs and not settings.authenticates:
+            raise Invalid(
+                "A server with no authentication takes no signing key, since anyone may use it under any name. Make a "
+                "token with `gatepost token`, or set GATEPOST_OIDC_ISSUER, or start it without GATEPOST_SIGNING_KEY."
+            )
         self.app = app._deployment if app else None  # noqa: SLF001 (hidden from users, not from the package)
         self.credentials = Credentials(settings, host_sign_in)
         self.open_requests = OpenRequests(client)
+
+    def digest_of(self, shown: Request) -> str | None:
+        """What a vote brings back, so that the server signs the call that was shown. None if it signs nothing."""
+        return call_digest(shown) if self.client.signs else None
 
 
 def site_of(http: HTTPConnection) -> Site:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import timedelta
+from functools import partial
 from itertools import chain
 from typing import Literal
 
@@ -24,7 +25,9 @@ class Voting(Rights):
     def __init__(self, site: Site, caller: Caller) -> None:
         super().__init__(caller)
         self._site = site
-        self._client = DelegateClient(site.client, via=caller.via, unverified=caller.unverified)
+        sender = partial(DelegateClient, site.client, via=caller.via, unverified=caller.unverified)
+        # Only the run says that a request is a plain question, so of a mere starter's words only comments are signed.
+        self._client, self._commenter = sender(may_sign=self.can(Scope.REVIEW)), sender()
 
     async def request(self, request_id: str) -> Request:
         """A request as its run has it now, open or settled."""
@@ -59,11 +62,12 @@ class Voting(Rights):
         comment: str | None = None,
         revision: int = 1,
         key: str | None = None,
+        seen: str | None = None,
     ) -> Request:
         """Reply to a request, and return without waiting for the run."""
         await self._require_may_decide(request_id)
         return await self._signal(
-            request_id, {"text": text, "data": data, "comment": comment, "revision": revision}, key
+            request_id, {"text": text, "data": data, "comment": comment, "revision": revision}, key, seen
         )
 
     async def comment(self, request_id: str, text: str, *, key: str | None = None) -> Request:
@@ -98,9 +102,10 @@ class Voting(Rights):
     ) -> Request:
         """An outsider's attempt is sent too, so that it is in the audit; they learn nothing from its refusal."""
         fields = fields | await self._sender(request_id, key)
+        client = self._commenter if fields.get("decision") == "comment" else self._client
         try:
             with resendable():
-                request = await self._client.signal_request(request_id, fields, by=self._by, seen=seen)
+                request = await client.signal_request(request_id, fields, by=self._by, seen=seen)
         except Refused as refused:
             known = refused.request
             if known is None and refused.receipt.status is not None:

@@ -52,11 +52,13 @@ class DelegateClient(BaseClient):
     """The calls of `client`, and those that a server needs beside them. It checks nobody's rights.
 
     Its starts and signals also record `via`, the program that spoke for `by`, and `unverified`, that nobody
-    checked the name. It signs with its client's key, but never for a name that is `unverified`.
+    checked the name. It signs with its client's key, if it `may_sign`, and never for a name that is `unverified`.
     """
 
-    def __init__(self, client: BaseClient, *, via: str | None = None, unverified: bool = False) -> None:
-        super().__init__(client._backend, None if unverified else client._key)
+    def __init__(
+        self, client: BaseClient, *, via: str | None = None, unverified: bool = False, may_sign: bool = True
+    ) -> None:
+        super().__init__(client._backend, client._key if may_sign and not unverified else None)
         self._via, self._unverified = via, unverified
 
     @property
@@ -122,7 +124,7 @@ class DelegateClient(BaseClient):
         return Scan(self._backend, wanted, on_gap, before, fresh).steps()
 
     async def signal_request(
-        self, request_id: str, fields: Mapping[str, object], *, by: str, seen: str | None = None
+        self, request_id: str, fields: Mapping[str, object], *, by: str | None, seen: str | None = None
     ) -> Request:
         """Send a vote or an answer, and return its request once it has counted, without waiting for the run.
 

@@ -21,17 +21,19 @@ from gatepost.server.batch import Seen, approve_all, first_refusal
 from gatepost.server.pages.draft import Draft, Notice
 from gatepost.server.pages.folding import BUDGET
 from gatepost.server.pages.links import link
+from gatepost.server.pages.notices import unsigned
 from gatepost.server.pages.person import Person
 from gatepost.server.pages.posting import Posting
 from gatepost.server.pages.queue import Filters, read_queue
 from gatepost.server.pages.rendering import render
 from gatepost.server.pages.selection import why_not_selectable
 from gatepost.server.refusals import note_refusal
+from gatepost.server.site import site_of
 
 PREVIEWS_BYTES = 1_000_000
 """Of previews on one page. Those that do not fit are a link away."""
 
-_VOTE = re.compile(r"([1-9][0-9]{0,8}) (.+)")
+_VOTE = re.compile(r"([1-9][0-9]{0,8})(?::([0-9a-f]{64}))? (.+)")
 _REFUSALS: dict[str, str] = {
     Code.CLAIMED: "Claimed",
     Code.ALREADY_SETTLED: "Already settled",
@@ -102,13 +104,17 @@ async def _review(
         budget=BUDGET,
         requests=requests,
         left_out=left_out,
-        ticked={each.id for each in requests if ticked is None or Seen(each.id, each.revision) in ticked},
+        ticked={each.id for each in requests if ticked is None or _as_shown(http, each) in ticked},
         previewed=_previews_that_fit(requests),
         draft=draft,
         asks_to_confirm=read_verdict(draft.comment) == "reject",
         more=more,
         query=Filters.of(http.query_params).query,
     )
+
+
+def _as_shown(http: Http, request: Request) -> Seen:
+    return Seen(request.id, request.revision, site_of(http).digest_of(request))
 
 
 def _previews_that_fit(requests: list[Request]) -> set[str]:
@@ -124,7 +130,7 @@ async def _submitted(access: Access, posting: Posting) -> Response:
     http, votes = posting.http, [_VOTE.fullmatch(each) for each in dict.fromkeys(posting.texts("vote"))]
     if not posting.text("id") or not all(votes):
         raise Invalid("The form is not whole, so nothing was sent. Select the requests again.")
-    seen = [Seen(vote[2], int(vote[1])) for vote in votes if vote]
+    seen = [Seen(vote[3], int(vote[1]), vote[2]) for vote in votes if vote]
     draft = Draft(comment=posting.text("comment"), confirmed=bool(posting.text("confirmed")))
     draft.notice = _held_back(seen, draft)
     if draft.notice:
@@ -179,4 +185,6 @@ def _row(seen: Seen, result: Request | GatepostError, found: Request | GatepostE
             return row(f"Your vote may not have arrived. {result}", "Not known", "bad")
     if result.code == Code.STALE:
         return row("Someone edited it after your page was drawn, so you cast no vote. Look at it again.", "Stale")
+    if result.code == Code.UNSIGNED:
+        return row(unsigned(result).text, "Not signed", "bad")
     return row(str(result), _REFUSALS.get(result.code, "Not counted"))

@@ -1,18 +1,20 @@
 """What each button of a request's form does."""
 
 from dataclasses import replace
+from functools import partial
 
 from gatepost.core.graph.app import Deployment
 from gatepost.core.model.errors import Invalid
 from gatepost.core.model.receipt import Code, Refusal, Refused
 from gatepost.core.model.request import Request, kind_of, may_not_approve, stage_policy
 from gatepost.core.model.serialization import Json, parse
+from gatepost.core.model.signing import call_digest
 from gatepost.server.access import Access
 from gatepost.server.pages.difference import difference, edit_of
 from gatepost.server.pages.draft import Draft, Notice, answer_form, edit_form, may_not_mean_approval
 from gatepost.server.pages.edit_preview import params_after
 from gatepost.server.pages.fields import Field, Posted
-from gatepost.server.pages.notices import MISTYPED, stale
+from gatepost.server.pages.notices import MISTYPED, stale, unsigned
 from gatepost.server.pages.wording import verdict
 from gatepost.server.voting import Decision
 
@@ -39,7 +41,7 @@ class Submission:
         self._button = self._text("do")
         if not self._text("id") or not self._text("revision").isdecimal() or len(self._text("revision")) > 9:
             raise Invalid("The form is not whole, so nothing was sent. Open the request again.")
-        self._revision = int(self._text("revision"))
+        self._revision, self._call = int(self._text("revision")), self._text("call") or None
         self._draft = Draft(comment=self._text("comment"), typed=True, confirmed=bool(self._text("confirmed")))
         self._draft.to, self._draft.instead_of = self._text("to"), self._text("instead_of")
         self._sent: Notice | None = None
@@ -63,12 +65,15 @@ class Submission:
     def shown_on(self, request: Request) -> Draft:
         """The draft, unless it was made for a request that has since changed. Then its form is only shown."""
         if self._sent:  # a comment or a hand-over counts whatever the revision
-            current = request.status.open and request.revision == self._revision
+            current = request.status.open and self._was_shown(request)
             return replace(self._draft, notice=self._sent) if current else self._outdated(self._sent)
         if not request.status.open:
             late = Notice("warn", "Too late: this was already settled", f"{verdict(request)}.")
             return self._outdated(None if self._button == "restore" else late)
-        return self._draft if request.revision == self._revision else self._outdated(_STALE)
+        return self._draft if self._was_shown(request) else self._outdated(_STALE)
+
+    def _was_shown(self, request: Request) -> bool:
+        return request.revision == self._revision and (self._call is None or self._call == call_digest(request))
 
     def _outdated(self, notice: Notice | None) -> Draft:
         return replace(self._words_only(), unsent=self._draft.form, notice=notice)
@@ -114,6 +119,7 @@ class Submission:
             comment=self._comment,
             params=edit,
             revision=self._revision,
+            seen=self._call,
             key=self._key,
         )
 
@@ -135,25 +141,24 @@ class Submission:
         )
 
     async def _answer(self) -> Request | None:
-        request, form = self._request, self._draft.form
+        form = self._draft.form
+        answer = partial(self._access.answer, self._request.id, revision=self._revision, seen=self._call, key=self._key)
         if form is None:
             if self._comment is None:
                 self._draft.notice = Notice("bad", "Nothing was sent", "Write your answer in the box first.")
                 return None
-            return await self._access.answer(request.id, text=self._comment, revision=self._revision, key=self._key)
+            return await answer(text=self._comment)
         data = form.read()
         if data is None:
             form.error = "An answer cannot be empty."
         if self._mistyped(form):
             return None
         text = "approve" if self._approves else None
-        return await self._access.answer(
-            request.id, text=text, data=data, comment=self._comment, revision=self._revision, key=self._key
-        )
+        return await answer(text=text, data=data, comment=self._comment)
 
     async def _preview(self, form: Field) -> None:
         draft, before, typed = self._draft, self._request.params, form.read()
-        if self._mistyped(form) or self._revision != self._request.revision:
+        if self._mistyped(form) or not self._was_shown(self._request):
             return
         edit, case = edit_of(before, typed), await self._access.case(self._request.id)
         if not case.request.status.open:
@@ -181,6 +186,8 @@ class Submission:
         if refused.code == Code.INVALID and errors and form:
             form.blame(errors)
             self._draft.notice = Notice("bad", "That was not accepted", MISTYPED.text)
+        elif refused.code == Code.UNSIGNED:
+            self._draft.notice = unsigned(refused)
         else:
             self._draft.notice = Notice("bad", "That did not count", str(refused))
 

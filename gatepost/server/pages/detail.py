@@ -10,7 +10,7 @@ from gatepost.core.model import identity
 from gatepost.core.model.chain import Stage, chain_of
 from gatepost.core.model.outcome import Ending
 from gatepost.core.model.policy import approvals_needed
-from gatepost.core.model.request import Comment, Reassignment, Request, answer_of, kind_of, stage_start
+from gatepost.core.model.request import Comment, Reassignment, Request, Vote, answer_of, kind_of, stage_start
 from gatepost.core.model.serialization import Json
 from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
@@ -53,6 +53,11 @@ class Detail:
 
     def reason_for(self, moved: Reassignment) -> str | None:
         return reason_for(self.request, moved)
+
+    def key_of(self, vote: Vote) -> str | None:
+        """The trusted key that signed it. A vote is the last one of the request in the event that recorded it."""
+        cast = (each for each in self.case.events if each.request is not None and each.request.votes[-1:] == [vote])
+        return next((each.signed_with for each in cast), None)
 
     def is_starter(self, name: str) -> bool:
         return identity.same(name, self.request.started_by)

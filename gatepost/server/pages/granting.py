@@ -7,7 +7,7 @@ from fastapi import Request as Http
 from starlette.responses import RedirectResponse, Response
 
 from gatepost.core.model.errors import GatepostError, Invalid, Queued, TimedOut, Unavailable
-from gatepost.core.model.receipt import Refused
+from gatepost.core.model.receipt import Code, Refused
 from gatepost.core.model.request import Request, has_voted
 from gatepost.server.access import Access
 from gatepost.server.grants import GrantAccess
@@ -15,7 +15,7 @@ from gatepost.server.pages.draft import Draft, Notice
 from gatepost.server.pages.grant_form import GrantForm, Terms, offered_lease
 from gatepost.server.pages.grants import draw_grant, grant_link
 from gatepost.server.pages.links import request_link
-from gatepost.server.pages.notices import MISTYPED, stale
+from gatepost.server.pages.notices import MISTYPED, stale, unsigned
 from gatepost.server.pages.person import Person
 from gatepost.server.pages.posting import Posting
 from gatepost.server.pages.rendering import render
@@ -57,7 +57,8 @@ async def _submitted(access: Access, posting: Posting) -> Response:
     if why_not := _why_not(request, access):
         notice = Notice("warn", "That cast no vote and made no grant", why_not)
         return render(http, "problem.html", 409, notice=notice)
-    if posting.text("revision") != str(request.revision):
+    other_call = posting.text("call") not in ("", site_of(http).digest_of(request))
+    if other_call or posting.text("revision") != str(request.revision):
         return _draw(http, _form(request), _STALE)
     if confirms:
         return await _confirmed(access, posting, request)
@@ -70,16 +71,18 @@ async def _confirmed(access: Access, posting: Posting, request: Request) -> Resp
     """The grant comes first. Once approved, the run may propose its next call at once, and that must be covered."""
     (terms, revision), http = _shown(posting), posting.http
     key = f"{request.id} {posting.text('id')}"
+    action, seen = posting.text("granted") or request.action or "", posting.text("call") or None
     try:
         grants = GrantAccess(site_of(http), access.caller)
-        grant = await grants.grant(request.action or "", **dict(terms), key=f"{key} grant")
+        grant = await grants.grant(action, **dict(terms), key=f"{key} grant")
     except Queued:
         return posting.retry_page(202, _GRANT_QUEUED, queued=[])
     except (Refused, Invalid) as error:
         note_refusal(http, error.code)
-        return _draw(http, _form(request, posting), Notice("bad", "That cast no vote and made no grant", str(error)))
+        why = unsigned(error).text if error.code == Code.UNSIGNED else str(error)
+        return _draw(http, _form(request, posting), Notice("bad", "That cast no vote and made no grant", why))
     try:
-        await access.decide(request.id, "approve", comment=terms.comment, revision=revision, key=key)
+        await access.decide(request.id, "approve", comment=terms.comment, revision=revision, seen=seen, key=key)
     except (Queued, Unavailable, TimedOut) as error:
         return _vote_pending(posting, error)
     except GatepostError as error:

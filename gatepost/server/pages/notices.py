@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from gatepost.core.model.errors import clip
+from gatepost.core.model.errors import GatepostError, clip
 from gatepost.core.model.request import kind_of
 from gatepost.server.access import Case
 from gatepost.server.pages.draft import Notice
@@ -27,6 +27,15 @@ SIGNED_OUT = Notice(
 
 def stale(what_now: str) -> Notice:
     return Notice("warn", "Someone edited this request while you had it open", what_now)
+
+
+def unsigned(refused: GatepostError) -> Notice:
+    """A reviewer can do nothing about it but tell someone."""
+    return Notice(
+        "bad",
+        "That did not count: it lacks a trusted signature",
+        f"The server signs for you, so the fault is in its setup. Tell whoever runs it, and quote this: “{refused}”",
+    )
 
 
 def other_person(named: str, signed_in: str | None) -> Notice:

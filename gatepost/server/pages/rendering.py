@@ -91,5 +91,6 @@ def render(http: HTTPConnection, template: str, status: int = 200, /, **context:
     frame = {"caller": http.scope.get("gatepost.caller"), "section": None, "watch": None, "reload": False}
     frame |= {"posted": http.scope["method"] == "POST", "own_sign_in": site_of(http).settings.own_sign_in}
     frame |= {"refreshing": "gatepost-refresh" in http.headers, "app": site_of(http).app}
+    frame |= {"digest_of": site_of(http).digest_of}
     page = _templates.get_template(template).render(frame | context)
     return HTMLResponse(page.encode(errors="backslashreplace"), status)

@@ -130,5 +130,6 @@ def _wording(event: Event) -> tuple[str, str]:
 
 
 def _by(event: Event) -> str:
-    notes = [note for note in (event.via and f"through {event.via}", event.unverified and "unverified") if note]
+    signed = event.signed_with and f"signed with the key {event.signed_with}"
+    notes = [note for note in (event.via and f"through {event.via}", event.unverified and "unverified", signed) if note]
     return f" by {event.by}" + (f" ({', '.join(notes)})" if notes else "") if event.by else ""

@@ -29,7 +29,7 @@ from gatepost.server.rest.bodies import (
     RequestPage,
 )
 from gatepost.server.rest.routing import Cursor, Key, Limit, new_router, reply
-from gatepost.server.site import base_url
+from gatepost.server.site import base_url, site_of
 
 PROMPT, ACTION = "High-risk operation requiring approval", "performAction"
 _PLACE = TypeAdapter(Place)
@@ -116,7 +116,7 @@ async def approve(
     key: Key = None,
 ) -> Response:
     """Vote for the revision that you saw. `params` first changes those parameters, and clears other votes."""
-    return reply(linked(http, await access.decide(request_id, "approve", **dict(body), key=key)))
+    return reply(linked(http, await access.decide(request_id, "approve", **body.arguments, key=key)))
 
 
 @router.post("/{request_id:id}/reject", response_model=Linked)
@@ -124,13 +124,13 @@ async def reject(
     http: Http, access: Granted, request_id: str, body: Annotated[Reject, Body(default_factory=Reject)], key: Key = None
 ) -> Response:
     """Settle the request as rejected."""
-    return reply(linked(http, await access.decide(request_id, "reject", **dict(body), key=key)))
+    return reply(linked(http, await access.decide(request_id, "reject", **body.arguments, key=key)))
 
 
 @router.post("/{request_id:id}/answer", response_model=Linked)
 async def answer(http: Http, access: Granted, request_id: str, body: Answer, key: Key = None) -> Response:
     """Reply to a question, with `text`, or with `data` that fits its `form`."""
-    return reply(linked(http, await access.answer(request_id, **dict(body), key=key)))
+    return reply(linked(http, await access.answer(request_id, **body.arguments, key=key)))
 
 
 @router.post("/{request_id:id}/comment", response_model=Linked)
@@ -146,7 +146,8 @@ async def reassign(http: Http, access: Granted, request_id: str, body: Reassign,
 
 
 def linked(http: Http, request: Request) -> Linked:
-    return Linked.model_construct(**dict(request), url=base_url(http) + request_path(request.id))
+    url = base_url(http) + request_path(request.id)
+    return Linked.model_construct(**dict(request), url=url, call_digest=site_of(http).digest_of(request))
 
 
 def _place_of(cursor: str) -> Place:

@@ -15,7 +15,7 @@ from gatepost.server.dependencies import Granted
 from gatepost.server.problems import Problem, problem_of
 from gatepost.server.refusals import note_refusal
 from gatepost.server.rest.approvals import linked
-from gatepost.server.rest.bodies import Body, Comment, Linked, Revision
+from gatepost.server.rest.bodies import Body, Comment, Digest, Linked, Revision
 from gatepost.server.rest.routing import Key, new_router, reply
 
 router = new_router("approvals")
@@ -24,6 +24,7 @@ router = new_router("approvals")
 class SeenRequest(Body):
     id: Annotated[StrictStr, Field(max_length=2 * limits.NAME_LENGTH)]
     revision: Revision = 1
+    call_digest: Digest | None = None
 
 
 class ApproveAll(Body):
@@ -46,7 +47,7 @@ class VoteResults(Record):
 @router.post("/approve", response_model=VoteResults)
 async def approve_all(http: Http, access: Granted, body: ApproveAll, key: Key = None) -> Response:
     """Vote for each request at the revision that you saw. It is not atomic: read each item, in the order sent."""
-    seen = [batch.Seen(each.id, each.revision) for each in body.requests]
+    seen = [batch.Seen(each.id, each.revision, each.call_digest) for each in body.requests]
     results = await batch.approve_all(access, seen, body.comment, key)
     if code := batch.first_refusal(results):
         note_refusal(http, code)

@@ -12,12 +12,15 @@ from gatepost.core.model.policy import Risk
 from gatepost.core.model.received import Topic
 from gatepost.core.model.request import Request
 from gatepost.core.model.run import RunSummary
-from gatepost.core.model.serialization import Json, Record
+from gatepost.core.model.serialization import ONLY_IF_SET, Json, Record
 from gatepost.core.model.start_input import AllowFields
 from gatepost.core.model.times import Time
 
 Comment = Annotated[StrictStr, Field(max_length=limits.COMMENT_LENGTH)]
 Revision = Annotated[int, Field(strict=True, ge=1, description="The revision of the request that you saw.")]
+Digest = Annotated[
+    StrictStr, Field(pattern=r"^[0-9a-f]{64}$", description="The `call_digest` of the request that you saw.")
+]
 
 
 class Body(Record):
@@ -50,6 +53,12 @@ class Release(Body):
 class Reject(Body):
     comment: Comment | None = None
     revision: Revision = 1
+    call_digest: Digest | None = None
+
+    @property
+    def arguments(self) -> dict[str, Json]:
+        """As `Voting` takes them."""
+        return {"seen" if name == "call_digest" else name: value for name, value in self}
 
 
 class Approve(Reject):
@@ -117,9 +126,10 @@ class Cancel(Body):
 
 
 class Linked(Request):
-    """A request, and the `url` of its page."""
+    """A request, and the `url` of its page. A server that signs gives its `call_digest`, to send with a vote."""
 
     url: str
+    call_digest: Annotated[str | None, ONLY_IF_SET] = None
 
 
 class RequestPage(Record):
