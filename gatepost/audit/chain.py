@@ -7,6 +7,7 @@ nothing here may change without a new version.
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from typing import TextIO
 
 from gatepost.core.model.events import Event
@@ -14,6 +15,8 @@ from gatepost.core.model.serialization import Json
 
 FORMAT = "gatepost.audit"
 VERSION = 1
+RELEASE = "gatepost"
+"""The header's key for the release that wrote the file. 0.1.0 left it out."""
 BODY = len('{"hash":"",') + 64
 """Where the hashed part of a line starts."""
 
@@ -35,7 +38,7 @@ class ChainWriter:
     def __init__(self, out: TextIO, header: Mapping[str, Json], sign: Callable[[bytes], str] | None = None) -> None:
         self._out, self._sign = out, sign
         self._number, self._hash = 0, ""
-        self._write(header={"format": FORMAT, "version": VERSION, **header})
+        self._write(header={"format": FORMAT, "version": VERSION, RELEASE: version("gatepost"), **header})
 
     def add(self, event: Event) -> None:
         self._write(event=event.model_dump(mode="json"))

@@ -12,7 +12,8 @@ from gatepost.core.model.serialization import Json
 VERSION = 1
 _EVENT = "run_id graph seq time kind by via unverified groups node step request_id revision action code text attempt"
 _REQUEST = "status reason explanation params deadline"
-COLUMNS = ["format_version", *_EVENT.split(), "received_at", *_REQUEST.split(), "outcome", "answer", "grant"]
+_REST = "outcome answer grant signed_with"
+COLUMNS = ["format_version", *_EVENT.split(), "received_at", *_REQUEST.split(), *_REST.split()]
 # A formula, or what a spreadsheet would take for a number or a date and so rewrite, such as 007 or a 20-digit id.
 _NOT_TEXT = re.compile(r"\s*[=+\-@'\uff1d\uff0b\uff0d\uff20]|\s*\.?\d[\d\s.,:/%eE+-]*$")
 # Where the list separator is a semicolon, a spreadsheet starts a new cell there, whatever the quotes.

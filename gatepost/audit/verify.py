@@ -2,23 +2,30 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from gatepost.audit.chain import BODY, FORMAT, VERSION, seal, signed_text
+from gatepost.audit.chain import BODY, FORMAT, RELEASE, VERSION, seal, signed_text
+from gatepost.audit.signatures import SignatureCheck, SignatureReport
 from gatepost.core.model.errors import Invalid, clip
 from gatepost.core.model.serialization import Json, Record
+from gatepost.core.model.trust import TrustedKeys
 
 LINE_LENGTH = 32_000_000
-Fault = Literal["changed", "reformatted", "dropped", "moved", "added", "cut_off", "signature"]
+Fault = Literal["changed", "reformatted", "dropped", "moved", "added", "cut_off", "signature", "decision"]
 Check = Callable[[bytes, str], bool]
 
 
 class Verdict(Record):
-    """`record` is the number of the first one at fault. `missing` counts the `trail.missing` events."""
+    """`record` is the number of the first one at fault. `missing` counts the `trail.missing` events.
+
+    `signature` is the export's own. `signed` counts the decisions that have one, which `decisions` reports on.
+    """
 
     ok: bool
     message: str
@@ -29,6 +36,8 @@ class Verdict(Record):
     signature: Literal["none", "unchecked", "valid"] | None = None
     hash: str | None = None
     header: dict[str, Json] | None = None
+    signed: int = 0
+    decisions: SignatureReport | None = None
 
 
 class Link(Record):
@@ -52,31 +61,56 @@ class Broken(Exception):
         self.verdict = Verdict(ok=False, fault=fault, record=record, message=clip(message, 1000))
 
 
-def verify_file(path: Path, check: Check | None = None) -> Verdict:
+@dataclass(frozen=True)
+class Trust:
+    """Unless they are `required`, the keys are not held against an export of 0.1.0, which can hold no signature."""
+
+    keys: TrustedKeys
+    required: bool = True
+
+    def check_of(self, header: dict[str, Json]) -> SignatureCheck | None:
+        return SignatureCheck(self.keys, header) if self.required or RELEASE in header else None
+
+
+def verify_file(path: Path, check: Check | None = None, trust: Trust | None = None) -> Verdict:
     """A byte order mark, other line ends, blank lines and spaces around a line change nothing."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return verify(iter(partial(file.readline, LINE_LENGTH), ""), check)
+            return verify(iter(partial(file.readline, LINE_LENGTH), ""), check, trust)
     except OSError as error:
         raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def verify(lines: Iterable[str], check: Check | None = None) -> Verdict:
-    """With `check`, the export must bear a signature that passes it. What is no export at all is `Invalid`."""
-    events = missing = 0
+def verify(lines: Iterable[str], check: Check | None = None, trust: Trust | None = None) -> Verdict:
+    """With `check`, the export must bear a signature that passes it, and with `trust`, so must each decision.
+
+    What is no export at all is `Invalid`.
+    """
+    counts, decisions = Counter[str](), None
     try:
         for link in _links(filter(None, map(str.strip, lines))):
             if link.n == 1:
-                header = link.header
-            events += link.event is not None
-            missing += (link.event or {}).get("kind") == "trail.missing"
+                header = link.header or {}
+                decisions = trust.check_of(header) if trust else None
+            if (event := link.event) is not None:
+                gap, signed = event.get("kind") == "trail.missing", bool(event.get("signature"))
+                counts.update(events=1, missing=int(gap), signed=int(signed))
+                if decisions:
+                    decisions.add(link.n, str(link), event)
         signature = _signature(link, check)
     except Broken as broken:
         return broken.verdict
-    message = f"The chain of {events} events is intact."
-    return Verdict(
-        ok=True, message=message, events=events, missing=missing, signature=signature, hash=link.hash, header=header
-    )
+    message = f"The chain of {counts['events']} events is intact."
+    intact = Verdict(ok=True, message=message, signature=signature, hash=link.hash, header=header)
+    return _with_decisions(intact.model_copy(update=counts), decisions.report() if decisions else None)
+
+
+def _with_decisions(intact: Verdict, report: SignatureReport | None) -> Verdict:
+    if report is None or not report.failed:
+        return intact.model_copy(update={"decisions": report})
+    message = f"{intact.message[:-1]}, but {report.failed} record(s) are not as a trusted key signed them."
+    fault = {"ok": False, "fault": "decision", "record": report.findings[0].record, "message": message}
+    return intact.model_copy(update={"decisions": report, **fault})
 
 
 def _links(lines: Iterator[str]) -> Iterator[Link]:

@@ -8,7 +8,7 @@ from gatepost.cli.command import guarded
 
 # In the order of `--help`, each as module:function.
 COMMANDS = [
-    *("init:init", "workers:dev", "workers:worker", "serve:serve", "tokens:token", "tokens:tokens"),
+    *("init:init", "workers:dev", "workers:worker", "serve:serve", "tokens:token", "tokens:tokens", "keys:keygen"),
     *("call:call", "runs:start", "runs:resume", "runs:send"),
     *("review:inbox", "review:approve", "review:reject"),
     *("review:comment", "review:reassign"),

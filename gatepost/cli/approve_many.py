@@ -1,13 +1,13 @@
 """`gatepost approve` with several requests: a vote and a line of result for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import typer
 
 from gatepost import Client, GatepostError, Request
 from gatepost.cli.command import error_json, exit_code
-from gatepost.cli.confirming import can_ask, confirm
+from gatepost.cli.confirming import can_ask, confirm, vote
 from gatepost.cli.output import print_json, say, visible
 from gatepost.cli.times import zoned
 from gatepost.core.client.batch import each_of
@@ -30,13 +30,16 @@ async def approve_many(
 ) -> None:
     """It exits with the code of the first that failed."""
     ids = list(dict.fromkeys(each.strip() for each in given))
+    seen: Mapping[str, Request | None]
     if revision is None and can_ask(as_json):
         results = await _confirmed(client, ids, by)
-        seen = {key: each.revision for key, each in results.items() if isinstance(each, Request)}
+        seen = {key: each for key, each in results.items() if isinstance(each, Request)}
     else:
-        results, seen = {}, dict.fromkeys(ids, revision or 1)
-    vote = partial(client.approve, by=by, groups=groups, comment=comment)
-    sent = await each_of([partial(vote, key, revision=seen[key], id=_signal_id(id, key)) for key in seen])
+        results, seen = {}, dict.fromkeys(ids)
+    approve = partial(
+        vote, client, revision=revision, by=by, decision="approve", groups=groups or None, comment=comment
+    )
+    sent = await each_of([partial(approve, key, seen[key], id=_signal_id(id, key)) for key in seen])
     results |= zip(seen, sent, strict=True)
     _print(results, as_json)
     if failed := [each for each in results.values() if isinstance(each, GatepostError)]:

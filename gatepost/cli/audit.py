@@ -16,6 +16,7 @@ from gatepost.cli.output import print_fields, print_json, say
 if TYPE_CHECKING:
     from gatepost import Client
     from gatepost.audit.dates import Span
+    from gatepost.audit.verify import Verdict
     from gatepost.core.model.events import Event
 
 _SIGNATURES = {
@@ -23,6 +24,7 @@ _SIGNATURES = {
     "unchecked": "NOT CHECKED: give the signer's public key with --key",
     "valid": "valid",
 }
+_NEVER_SIGNED = "what no reviewer signs: who started a run, its policy, the times, and that nothing was left out"
 
 
 async def audit(
@@ -34,6 +36,9 @@ async def audit(
     format: Annotated[str | None, typer.Option(metavar="jsonl|csv", help="Export. Default: by --output.")] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Export to a new file.")] = None,
     key: Annotated[Path | None, typer.Option(metavar="FILE", help="Private key to sign; public key to verify.")] = None,
+    trusted_keys: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="To verify decisions with. Default: GATEPOST_TRUSTED_KEYS.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print or export a run's audit trail, or those of a range of dates. It needs no worker.
@@ -46,7 +51,9 @@ async def audit(
     from gatepost.keys import make_key
 
     if file and run_id == "verify":
-        return _verify(file, key, as_json)
+        return _verify(file, key, trusted_keys, as_json)
+    if trusted_keys:
+        raise Invalid("--trusted-keys goes with `verify FILE`.")
     if file and run_id == "keygen":
         return say(f"Sign with {file}, and keep it secret. Give auditors {make_key(file)}.")
     if file or (run_id is None) == (first is None and last is None):
@@ -143,11 +150,14 @@ def _writing(path: Path | None) -> Iterator[TextIO]:
             partial.unlink()
 
 
-def _verify(file: Path, key: Path | None, as_json: bool) -> None:
+def _verify(file: Path, key: Path | None, trusted_keys: Path | None, as_json: bool) -> None:
     from gatepost.audit.keys import checker
-    from gatepost.audit.verify import verify_file
+    from gatepost.audit.verify import Trust, verify_file
+    from gatepost.keys import trusted_keys_of
 
-    verdict = verify_file(file, checker(key) if key else None)
+    keys = trusted_keys_of(trusted_keys)
+    trust = Trust(keys, required=trusted_keys is not None) if keys else None
+    verdict = verify_file(file, checker(key) if key else None, trust)
     if as_json:
         print_json(verdict)
     else:
@@ -157,5 +167,21 @@ def _verify(file: Path, key: Path | None, as_json: bool) -> None:
         header = verdict.header or {}
         scope = [(name, header.get(name)) for name in ("run_id", "since", "until", "exported_at")]
         print_fields([("signature", signature), ("missing", gaps), *scope, ("hash", verdict.hash)])
+        print_fields(_decisions(verdict))
     if not verdict.ok:
         raise typer.Exit(Exit.FAILED)
+
+
+def _decisions(verdict: "Verdict") -> Iterator[tuple[str, str]]:
+    if (report := verdict.decisions) is None:
+        if verdict.signed:
+            yield "decisions", f"{verdict.signed} are signed, and NOT CHECKED: give the keys with --trusted-keys"
+        elif verdict.ok:
+            yield "decisions", "none is signed, so nothing proves who sent them"
+        return
+    by_key = ", ".join(f"{count} by the key {key}" for key, count in report.verified.items())
+    yield "decisions", f"{sum(report.verified.values())} verified" + (f": {by_key}" if by_key else "")
+    yield from (("FAILED", each.text) for each in report.findings)
+    if more := report.failed - len(report.findings):
+        yield "FAILED", f"and {more} more"
+    yield from (("not checked", text) for text in [*report.unchecked, _NEVER_SIGNED])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from gatepost.cli.command import AsJson, Exit
+from gatepost.cli.keys import key_findings
 from gatepost.cli.mcp import drift
 from gatepost.cli.output import print_fields, print_json, print_table, say
 from gatepost.cli.project import ConfigPath, OptionalApp, find_config, load_project
@@ -18,8 +19,8 @@ async def check(app: OptionalApp = None, config: ConfigPath = None, as_json: AsJ
     from gatepost.temporal.client import Client
     from gatepost.temporal.deploy_check import report as checking
 
-    tools = find_config(config)
-    report = await checking.check(load_project(app, tools), await Client.connect())
+    tools, keys = find_config(config), key_findings()
+    report = (await checking.check(load_project(app, tools), await Client.connect())).model_copy(update=keys)
     if differences := await drift(tools) if tools else []:
         report = report.model_copy(update={"ok": False, "lock_drift": differences})
     if as_json:
@@ -38,6 +39,7 @@ def _print(report: "Report") -> None:
             ("Retention", f"{report.retention_days:g} day(s), after which an execution's part of the trail is gone"),
             ("Task queue", report.task_queue),
             ("Workers", ", ".join(_worker(report, each) for each in report.workers) or "none"),
+            ("Trusted keys", "\n".join(report.trusted_keys) or "none here, so a vote needs no signature"),
             ("Open runs", report.open_runs),
         ]
     )
@@ -45,6 +47,8 @@ def _print(report: "Report") -> None:
     if report.old_workers:
         old = ", ".join(_worker(report, each) for each in report.old_workers)
         say(f"Warning: an older gatepost is polling: {old}. Upgrade every worker before you use a new feature.")
+    if report.key_problem:
+        say(report.key_problem)
     if report.lock_drift:
         say("\n".join(["The MCP servers may differ from the lock. `gatepost mcp lock` shows how.", *report.lock_drift]))
     if not report.problems:

@@ -10,7 +10,9 @@ from gatepost.cli.asking import ask
 from gatepost.cli.command import Exit
 from gatepost.cli.output import say
 from gatepost.cli.views import print_request
+from gatepost.core.client.delegate import DelegateClient
 from gatepost.core.model.request import needs_name
+from gatepost.core.model.signing import call_digest
 from gatepost.core.worker.replies import read_verdict
 
 
@@ -18,13 +20,25 @@ def can_ask(as_json: bool) -> bool:
     return not as_json and sys.stdin.isatty() and sys.stdout.isatty()
 
 
-async def shown_revision(client: Client, request_id: str, by: str | None, question: str, as_json: bool) -> int:
+async def shown_request(
+    client: Client, request_id: str, by: str | None, question: str, as_json: bool
+) -> Request | None:
+    """The request as the person confirmed it, or None if there is nobody to ask."""
     if not can_ask(as_json):
-        return 1
+        return None
     request = await client.request(request_id)
     if request.status.open:  # if not, the run says who settled it, and how
         await confirm([request], by, question)
-    return request.revision
+    return request
+
+
+async def vote(
+    client: Client, request_id: str, shown: Request | None, revision: int | None, by: str | None, **fields: object
+) -> Request:
+    """For the call that was `shown`, whatever the run has by now. With none shown, for `revision`, by default 1."""
+    fields |= {"revision": shown.revision if shown is not None else revision or 1}
+    seen = None if shown is None else call_digest(shown)
+    return await DelegateClient(client).signal_request(request_id.strip(), fields, by=by, seen=seen)
 
 
 async def confirm(requests: Sequence[Request], by: str | None, question: str) -> None:

@@ -59,7 +59,7 @@ async def approve(
     """Approve a request, or several."""
     from gatepost import Client, Invalid
     from gatepost.cli.approve_many import approve_many
-    from gatepost.cli.confirming import shown_revision
+    from gatepost.cli.confirming import shown_request, vote
     from gatepost.cli.views import print_request
 
     changes = read_json(params, "--params")
@@ -71,10 +71,9 @@ async def approve(
         return
     [request_id] = request_ids
     question = "Approve this?" if changes is None else f"Approve this, changed to {params}?"
-    seen = revision or await shown_revision(client, request_id, by, question, as_json)
-    request = await client.approve(
-        request_id, by=by, groups=groups or (), comment=comment, params=changes, revision=seen, id=id
-    )
+    shown = None if revision else await shown_request(client, request_id, by, question, as_json)
+    fields = {"decision": "approve", "groups": groups or None, "comment": comment, "params": changes, "id": id}
+    request = await vote(client, request_id, shown, revision, by, **fields)
     (print_json if as_json else print_request)(request)
 
 
@@ -89,11 +88,12 @@ async def reject(
 ) -> None:
     """Reject a request."""
     from gatepost import Client
-    from gatepost.cli.confirming import shown_revision
+    from gatepost.cli.confirming import shown_request
     from gatepost.cli.views import print_request
 
     client = await Client.connect()
-    seen = revision or await shown_revision(client, request_id, by, "Reject this?", as_json)
+    shown = None if revision else await shown_request(client, request_id, by, "Reject this?", as_json)
+    seen = (revision or 1) if shown is None else shown.revision
     request = await client.reject(request_id, by=by, groups=groups or (), comment=comment, revision=seen, id=id)
     (print_json if as_json else print_request)(request)
 

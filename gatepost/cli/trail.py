@@ -19,6 +19,7 @@ def print_trail(events: Iterable["Event"], *, runs: bool = False) -> None:
 
 def _who(event: "Event") -> str:
     notes = [event.via and f"via {event.via}", event.unverified and "unverified"]
+    notes.append(event.signed_with and f"signed with {event.signed_with}")
     return " ".join([*filter(None, [event.by]), *(f"({note})" for note in notes if note)])
 
 

@@ -52,7 +52,9 @@ class Report(Record):
     open_runs: int
     problems: list[Problem]
     lock_drift: list[str] = []
-    """How the MCP servers differ from `gatepost.lock`. The command fills it in."""
+    """How the MCP servers differ from `gatepost.lock`. The command fills it in, and the two below."""
+    trusted_keys: list[str] = []
+    key_problem: str | None = None
 
 
 async def check(app: App, client: Client) -> Report:
