@@ -120,6 +120,20 @@ def test_the_server_has_no_way_in_until_the_token_command_has_written_one(stack,
     assert owners[hashed(made.stderr.split()[-1])].name == "Ana Lima"
 
 
+@pytest.mark.slow
+def test_with_signing_the_server_gets_the_private_key_and_the_worker_only_the_trusted_ones():
+    files = ["--file", "docker-compose.yml", "--file", "docker/signing.yml"]
+    command = [*compose_command(), *files, "--env-file", os.devnull, "config", "--format", "json"]
+    services = json.loads(subprocess.check_output(command, cwd=ROOT))["services"]
+    for name, setting, source in [
+        ("server", "SIGNING_KEY", "keys/inbox.key"),
+        ("worker", "TRUSTED_KEYS", "keys/trusted"),
+    ]:
+        shared, keys = sorted(services[name]["volumes"], key=lambda volume: volume["target"])
+        assert (shared["target"], Path(keys["source"]), keys["read_only"]) == ("/data", ROOT / source, True)
+        assert Path(services[name]["environment"][f"GATEPOST_{setting}"]).is_relative_to(keys["target"])
+
+
 def test_the_build_context_is_exactly_what_the_image_copies():
     copies = re.findall(r"^COPY (.+) \S+$", DOCKERFILE, re.MULTILINE)
     let_in = re.findall(r"^!(.+)$", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
