@@ -66,7 +66,7 @@ async def test_a_failed_attempts_chunks_are_not_stored_even_if_the_next_one_time
     assert SECRET.encode() not in await stored_history(client, run.run_id)
 
 
-async def test_a_node_that_has_streamed_outlives_the_heartbeat_timeout_stays_readable_and_hears_of_a_cancel(temporal):
+async def streaming_until_stopped(temporal):
     stopped = asyncio.Event()
 
     async def write(ctx):
@@ -77,7 +77,11 @@ async def test_a_node_that_has_streamed_outlives_the_heartbeat_timeout_stays_rea
             stopped.set()
 
     client = await temporal.serve(Graph("g").add_node("write", write))
-    run = await client.start("g")
+    return client, await client.start("g"), stopped
+
+
+async def test_a_node_that_has_streamed_outlives_the_heartbeat_timeout_stays_readable_and_hears_of_a_cancel(temporal):
+    client, run, stopped = await streaming_until_stopped(temporal)
     await asyncio.sleep(HEARTBEAT_TIMEOUT.total_seconds() + 7)  # the SDK's own timer allows 5 seconds more
     assert not stopped.is_set()
     blocking = SyncClient(client.temporal, task_queue=client.task_queue)
@@ -162,17 +166,7 @@ async def test_an_action_that_is_paused_in_temporal_just_before_its_end_is_done(
 
 @pytest.mark.parametrize("ending", ["terminate", "reset"])
 async def test_an_operator_who_ends_an_attempt_stores_none_of_its_chunks(temporal, ending):
-    stopped = asyncio.Event()
-
-    async def write(ctx):
-        ctx.stream(SECRET)
-        try:
-            await asyncio.Future()
-        finally:
-            stopped.set()
-
-    client = await temporal.serve(Graph("g").add_node("write", write))
-    run = await client.start("g")
+    client, run, stopped = await streaming_until_stopped(temporal)
     async with aclosing(client.stream(run.run_id)) as stream:
         first = await anext(stream)
         if ending == "reset":
