@@ -1,7 +1,6 @@
 """Reads `gatepost.toml`. A mistake in it is `Invalid`, and names its entry."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError, 
 from gatepost.core.model.durations import Duration
 from gatepost.core.model.errors import Invalid, describe, suggest
 from gatepost.core.model.policy import LenientRisk
+from gatepost.toml_file import read_toml
 
 _SERVER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -90,14 +90,7 @@ class Config:
 
 
 def read_config(path: Path) -> Config:
-    try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise Invalid(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise Invalid(f"{path} is not valid TOML: {error}.") from None
+    document = read_toml(path)
     servers, rules = document.get("servers", {}), document.get("rules", [])
     with naming(path, "at its top"):
         _check_keys(document, ["servers", "rules"])

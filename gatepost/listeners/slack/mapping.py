@@ -1,7 +1,6 @@
 """Reads the file that says which channel is whose, who is in a group, and which name an account stands for."""
 
 import re
-import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import AfterValidator
 
 from gatepost.core.model import identity, limits
 from gatepost.core.model.errors import Invalid, brief, suggest
+from gatepost.toml_file import read_toml
 
 T = TypeVar("T")
 
@@ -22,7 +22,7 @@ _ACCOUNT = re.compile(r"[uw](?=[a-z]*[0-9])[a-z0-9]{8,}|[^@\s<>]+@[^@\s<>]+")
 class Mapping:
     """All is folded but channels' ids and the names in `users`, whose keys are member ids and email addresses.
 
-    A group's members are names, and `@handle` for a user group in Slack.
+    A group's members are names, addresses, member ids, and `@handle` for a user group in Slack.
     """
 
     channels: dict[str, str] = field(default_factory=dict)
@@ -31,8 +31,8 @@ class Mapping:
 
 
 def read_mapping(path: Path) -> Mapping:
+    document = read_toml(path, "Put each key and each value in quotes.")
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
         if not document:
             raise Invalid("It is empty. Add [channels], [groups] or [users], or unset GATEPOST_SLACK_MAPPING.")
         for name in document:
@@ -43,12 +43,6 @@ def read_mapping(path: Path) -> Mapping:
             _table(document, "groups", _group, _members),
             _table(document, "users", _account, _person),
         )
-    except OSError as error:
-        raise Invalid(f"{path}, which GATEPOST_SLACK_MAPPING names, cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise Invalid(f"{path} is not valid TOML: {error}. Put each key and each value in quotes.") from None
     except Invalid as error:
         raise Invalid(f"{path}: {error}") from None
 

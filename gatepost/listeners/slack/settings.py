@@ -7,6 +7,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, HttpUrl, SecretStr, model_validator
 
+from gatepost.core.model.errors import Invalid
 from gatepost.listeners.slack.mapping import ChannelId, Mapping, read_mapping
 from gatepost.settings import Section
 
@@ -54,7 +55,10 @@ class SlackSettings(Section):
         return self
 
     def read_mapping(self) -> Mapping:
-        return read_mapping(self.slack_mapping) if self.slack_mapping else Mapping()
+        try:
+            return read_mapping(self.slack_mapping) if self.slack_mapping else Mapping()
+        except Invalid as error:
+            raise Invalid(f"GATEPOST_SLACK_MAPPING: {error}") from None
 
     def channels(self, mapping: Mapping) -> list[str]:
         return list(dict.fromkeys(filter(None, [self.slack_channel, *mapping.channels.values()])))
