@@ -38,7 +38,7 @@ def message_of(request):
 def assert_harmless(message):
     assert error_in(message["blocks"]) is None
     assert re.fullmatch(r"[A-Za-z ]+(: [A-Za-z0-9_-]+)?", message["text"])
-    assert not re.search("<[!@#]|<https:|&lt;|[\u202e\U000e0041]", words(message))
+    assert not re.search("<!channel|<@U0123|<https:|[\u202e\U000e0041]", words(message))
     assert all(each["url"].startswith(f"{INBOX}/requests/") for each in elements(message, "link"))
 
 
@@ -80,3 +80,28 @@ def test_an_explanation_is_set_apart_so_that_it_cannot_pass_for_the_parameters()
     message = message_of(request_with(params={}, explanation="Fine\nParameters: none <!channel>"))
     [quote] = elements(message, "rich_text_quote")
     assert quote["elements"] == [{"type": "text", "text": "Fine\nParameters: none [U+003C]!channel>"}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Q&amp;A <b>now</b> &lt;3",
+        "<!DOCTYPE html><!-- note --><soap:Envelope>",
+        "List<@NonNull String>, Either<A|B>, <#if x>",
+        "Ana <ana@example.com>, see <https://example.com/a?b=1&amp;c=2>",
+    ],
+)
+def test_html_and_code_are_shown_as_they_are_and_can_be_approved(text):
+    message = message_of(request_with(params={"body": text}, explanation=text, preview=[Text(text)]))
+    assert words(message).count(text) == 3
+    assert "Approve" in buttons(message)
+
+
+@pytest.mark.parametrize(
+    "text", ["<!channel>", "<!HERE|here>", "<!everyone>", "<!subteam^S01>", "<@U01|ana>", "<https://a.example|b>"]
+)
+@pytest.mark.parametrize("field", ["params", "preview", "action"])
+def test_a_mention_or_a_link_under_a_label_is_left_for_the_inbox(text, field):
+    message = message_of(request_with(**{field: [Text(text)] if field == "preview" else text}))
+    assert text not in words(message)
+    assert list(buttons(message)) == ["Reject"]

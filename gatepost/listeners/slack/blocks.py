@@ -11,8 +11,10 @@ from gatepost.core.model.errors import clip
 from gatepost.core.model.visible import code_of, prose, spelled
 from gatepost.listeners.slack.api import Data
 
-MARKUP = re.compile(r"<(?=[!@#]|[a-z][a-z0-9+.-]*:)|&(?=(?:amp|lt|gt);)", re.IGNORECASE)
-"""What starts a mention, a link or an escape in Slack's other kinds of text, which it also derives from rich text."""
+_MENTION = r"!(?:channel|here|everyone|group|subteam)\b|@[\w.-]+[|>]"
+_LABELLED_LINK = r"(?:https?|mailto):[^\s<>|]*\|"
+MARKUP = re.compile(f"<(?={_MENTION}|{_LABELLED_LINK})", re.IGNORECASE)
+"""What would ping people or hide an address in Slack's other kinds of text. Even rich text is not trusted with it."""
 
 
 def inert(text: str) -> str:

@@ -35,7 +35,7 @@ def subject_of(request: Request) -> Subject:
     if size(parts) > SUBJECT_BYTES:
         return Subject(_outline(request), "This is too long to show in Slack.")
     if any(MARKUP.search(text) for text in [request.action or "", *(text for _, text in exact)]):
-        return Subject(_outline(request), "This holds text that Slack could take for markup, so it is not shown here.")
+        return Subject(_outline(request), "This holds a Slack mention or link markup, so it is not shown here.")
     return Subject(parts)
 
 
