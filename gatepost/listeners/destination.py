@@ -27,6 +27,10 @@ class Destination(ABC):
     @abstractmethod
     async def send(self, event: Event) -> None: ...
 
+    async def send_first(self, event: Event) -> None:
+        """As `send`, for an event that has most likely not been tried before."""
+        await self.send(event)
+
     def wants(self, event: Event) -> bool:
         return self.kinds is None or event.kind in self.kinds
 

@@ -81,10 +81,12 @@ class Dispatcher:
             deliveries.append(Delivery(destination=CALLBACK, events=settling, url=batch.callback_url))
         return [each for each in deliveries if each.events]
 
-    async def attempt(self, delivery: Delivery, event: Event, now: datetime) -> Retry | None:
+    async def attempt(
+        self, delivery: Delivery, event: Event, now: datetime, *, first_try: bool = False
+    ) -> Retry | None:
         """Try once. None means that the queue may move on."""
         try:
-            await self.deliver(delivery, event)
+            await self.deliver(delivery, event, first_try=first_try)
         except Exception as error:
             why, left = describe(error), event.time + GIVE_UP - now
             about = {"listener": delivery.destination, "run_id": event.run_id, "seq": event.seq, "error": why}
@@ -99,10 +101,11 @@ class Dispatcher:
             return Retry(why, asked and min(asked, left))
         return None
 
-    async def deliver(self, delivery: Delivery, event: Event) -> None:
-        listener = self._find(delivery)
+    async def deliver(self, delivery: Delivery, event: Event, *, first_try: bool = False) -> None:
+        send = self._find(delivery)
+        if isinstance(send, Destination):
+            send = send.send_first if first_try else send.send
         # In a task of its own, so that not even a listener that ignores its cancellation can block the queue.
-        send = listener.send if isinstance(listener, Destination) else listener
         calling = asyncio.create_task(invoke(send, event.model_copy(deep=True)))
         try:
             if not (await asyncio.wait([calling], timeout=ATTEMPT.total_seconds()))[0]:

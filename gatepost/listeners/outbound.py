@@ -30,7 +30,7 @@ class Undelivered(GatepostError):
 
 
 class Gone(Undelivered):
-    """The receiver answered 410: it wants nothing more."""
+    """It is no use to try again. A webhook that has answered 410 wants no later event either."""
 
 
 def address(url: str) -> str:

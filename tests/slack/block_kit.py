@@ -52,7 +52,8 @@ MESSAGE = Draft202012Validator(some(*BLOCKS, most=50))
 MODAL = Draft202012Validator(
     of_type(
         "modal",
-        {"title": plain(24), "submit": plain(24), "blocks": some(*BLOCKS, most=100)},
+        {"title": plain(24), "blocks": some(*BLOCKS, most=100)},
+        submit=plain(24),
         close=plain(24),
         callback_id=text(255),
         private_metadata=text(3000),

@@ -63,7 +63,10 @@ class Hold:
 
 
 class StandIn:
-    """`faults[method]` lists what the next calls meet: a `Hold`, an error's code, or a response to give instead."""
+    """`faults[method]` lists what the next calls meet: a `Hold`, an error's code, or a response to give instead.
+
+    `left_open` has the dialogs that acknowledgements have put in place of submitted ones.
+    """
 
     page_size, minute = 999, 3
 
@@ -74,6 +77,7 @@ class StandIn:
         self.faults, self.calls, self.down = defaultdict(list), [], False
         self.told, self.views, self.written = defaultdict(asyncio.Queue), defaultdict(asyncio.Queue), []
         self.request_url, self.sockets, self._tickets = None, [], set()
+        self.left_open = []
         self._ids, self._last_ts, self._triggers, self._acks, self._holds = count(1), Decimal(0), {}, {}, []
         self.add_user("gatepost", id=BOT_USER, is_bot=True)
         app = web.Application()
@@ -156,7 +160,14 @@ class StandIn:
             ClientSession() as http,
             http.post(self.request_url, data=body, headers=headers | replaced) as answer,
         ):
+            if answer.ok and (text := await answer.text()):
+                self._respond(json.loads(text))
             return answer.status
+
+    def _respond(self, response):
+        assert response["response_action"] == "update"
+        block_kit.MODAL.validate(response["view"])
+        self.left_open.append(response["view"])
 
     def _from(self, user, kind):
         team = self.users.get(user, {}).get("team_id", "T0STRANGE")
@@ -174,6 +185,8 @@ class StandIn:
         self.sockets.append(socket)
         try:
             async for frame in socket:
+                if response := frame.json().get("payload"):
+                    self._respond(response)
                 self._acks[frame.json()["envelope_id"]].set()
         finally:
             self.sockets.remove(socket)
@@ -211,7 +224,7 @@ class StandIn:
             token = APP_TOKEN if method == "apps.connections.open" else BOT_TOKEN
             require(authorization == f"Bearer {token}", "invalid_auth")
             require(set(fields) <= {"token", *known.split()}, "invalid_arguments")
-            if "channel" in known:
+            if "channel" in known and not (method == "chat.postMessage" and fields["channel"] in self.users):
                 require(fields.get("channel") in self.channels, "channel_not_found")
             if scope == "history":
                 scope = "groups:history" if fields["channel"] == FINANCE else "channels:history"
@@ -241,6 +254,10 @@ class StandIn:
         return found[0]
 
     def _chat_postMessage(self, fields):
+        if fields["channel"] in self.users:
+            require(MANIFEST["features"].get("app_home", {}).get("messages_tab_enabled"), "messages_tab_disabled")
+            self.told[fields["channel"]].put_nowait(block_kit.words(self._content(fields)))
+            return {"channel": "D00000001", "ts": f"{time.time():.6f}"}
         thread = {"thread_ts": fields["thread_ts"]} if "thread_ts" in fields else {}
         thread |= {"subtype": "thread_broadcast"} if fields.get("reply_broadcast") else {}
         message = self.add_message(fields["channel"], bot_id=BOT, user=BOT_USER, **self._content(fields), **thread)
@@ -294,6 +311,7 @@ class StandIn:
         user, error = self._triggers[fields["trigger_id"]]
         require(not error, error)
         require(block_kit.MODAL.is_valid(fields["view"]), "invalid_arguments")
+        require("submit" in fields["view"] or not block_kit.elements(fields["view"], "input"), "invalid_arguments")
         self._triggers[fields["trigger_id"]] = user, "exchanged_trigger_id"
         view = {**fields["view"], "id": f"V{next(self._ids):08}", "hash": "1.a", "team_id": TEAM, "bot_id": BOT}
         self.views[user].put_nowait(view)

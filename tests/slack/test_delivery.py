@@ -28,9 +28,9 @@ class ByHand:
     def worker(self):
         return Dispatcher(with_configured(App()._deployment), self.client._backend)
 
-    async def deliver(self, kind="request.opened", worker=None):
+    async def deliver(self, kind="request.opened", worker=None, **options):
         event = next(each for each in await self.client.audit(self.request.run_id) if each.kind == kind)
-        await (worker or self.worker()).deliver(Delivery(destination=f"slack-{GENERAL}", events=()), event)
+        await (worker or self.worker()).deliver(Delivery(destination=f"slack-{GENERAL}", events=()), event, **options)
 
     async def held(self, slack, method, kind="request.opened"):
         """Starts a delivery, and returns what lets it finish, once Slack has its call of that method."""
@@ -44,6 +44,66 @@ class ByHand:
 async def run():
     async with MemoryClient(app) as client:
         yield ByHand(client, await propose(client, "refund", amount=40))
+
+
+async def test_an_approval_reads_the_channel_once(slack, client):
+    request = await propose(client, "refund", amount=40)
+    await slack.message("Approval needed")
+    await client.approve(request.id, by="ana")
+    await slack.message("The action is done.")
+    assert len(slack.times_of("conversations.history")) == 1
+
+
+async def test_an_event_that_passes_for_new_a_second_time_leaves_the_first_message(slack, run):
+    await run.deliver(first_try=True)
+    kept = list(slack.messages())
+    await run.deliver(first_try=True)
+    assert slack.messages() == kept
+
+
+async def test_a_worker_does_not_trust_its_memory_of_a_message_that_another_may_have_changed(slack, run):
+    await run.deliver(worker=(worker := run.worker()))
+    await run.client.claim(run.request.id, by="ana")
+    await run.deliver("request.claimed")
+    await run.client.release(run.request.id, by="ana")
+    await run.deliver("request.released", worker)
+    assert "Claimed" not in words(await slack.message())
+
+
+async def test_a_worker_forgets_the_oldest_messages_and_finds_them_again(slack, run, monkeypatch):
+    monkeypatch.setattr("gatepost.listeners.slack.hints.MOST", 1)
+    await run.deliver(worker=(worker := run.worker()))
+    await ByHand(run.client, await propose(run.client, "refund", amount=50)).deliver(worker=worker)
+    await run.client.reject(run.request.id, by="ana")
+    slack.calls.clear()
+    await run.deliver("request.rejected", worker)
+    assert [method for method, _ in slack.calls] == ["conversations.history", "chat.update"]
+
+
+async def test_a_remembered_message_that_was_deleted_is_posted_again(slack, client):
+    request = await propose(client, "refund", amount=40)
+    await until(lambda: slack.times_of("conversations.history"))
+    slack.channels[GENERAL].clear()
+    await client.claim(request.id, by="ana")
+    assert "Approve" in buttons(await slack.message("Claimed by: ana"))
+
+
+@pytest.mark.parametrize(
+    ("method", "error"),
+    [("chat.postMessage", "restricted_action_thread_locked"), ("chat.update", "edit_window_closed")],
+)
+async def test_what_slack_forbids_for_one_message_is_not_tried_again(slack, run, method, error):
+    await run.deliver()
+    await run.client.claim(run.request.id, by="ana")
+    await run.client.comment(run.request.id, "Why?", by="ana")
+    slack.faults[method] = ["rate_limited", error]
+    event, delivery = (
+        (await run.client.audit(run.request.run_id))[-1],
+        Delivery(destination=f"slack-{GENERAL}", events=()),
+    )
+    assert await run.worker().attempt(delivery, event, event.time) is not None
+    assert await run.worker().attempt(delivery, event, event.time) is None
+    assert slack.faults[method] == []
 
 
 async def test_an_event_that_comes_again_or_late_writes_nothing(slack, run):
@@ -193,7 +253,7 @@ async def test_slack_being_down_delays_no_run_and_no_stale_button_is_posted_afte
     await until(lambda: slack.calls)
     slack.faults["chat.postMessage"], slack.down = [rate_limit(3)], False
     await slack.message("The action is done.")
-    refused, again = slack.times_of("chat.postMessage")
+    refused, again = slack.times_of("chat.postMessage")[-2:]
     assert again - refused >= 3
     assert not any(map(buttons, slack.written))
 

@@ -19,7 +19,10 @@ AFTER_SILENCE = timedelta(seconds=30)
 """Slack may still act on a call that it has not answered, and the next try must see that."""
 RATE_LIMITED = "ratelimited"
 _JSON_METHODS = ("chat.", "views.")
-_PASSING = {RATE_LIMITED, "fatal_error", "internal_error", "request_timeout", "service_unavailable"}
+_PASSING = {
+    *(RATE_LIMITED, "rate_limited", "fatal_error", "internal_error", "request_timeout", "service_unavailable"),
+    *("team_added_to_org", "org_login_required"),  # while a workspace moves into an Enterprise organization
+}
 _NOT_A_MEMBER = "Check the channel's id, and invite the app to it."
 SCOPES_ADVICE = "Give the app the scopes of gatepost's manifest, and install it again."
 _ADVICE = {

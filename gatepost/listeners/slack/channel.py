@@ -1,7 +1,7 @@
 """The app's messages in one channel. Slack itself is the record of what has been posted.
 
-It takes no idempotency key, so a message is looked for before it is posted, and again after: of two that were posted
-at once, everybody keeps the older.
+It takes no idempotency key, so whoever has posted a message looks for another like it: of two, everybody keeps the
+older.
 """
 
 from datetime import UTC, datetime, timedelta

@@ -16,9 +16,11 @@ from gatepost.core.model.log import log
 from gatepost.core.model.policy import stage_numbers
 from gatepost.core.model.request import Request, is_waived, reviewer_lists, stage_policy
 from gatepost.listeners.destination import BuiltinListener, Destination
+from gatepost.listeners.outbound import Gone
 from gatepost.listeners.settings import inbox_url
 from gatepost.listeners.slack.api import Api, SlackError
 from gatepost.listeners.slack.channel import Channel, Posted
+from gatepost.listeners.slack.hints import Hints
 from gatepost.listeners.slack.mapping import entry_key
 from gatepost.listeners.slack.message import Message, mark_of, only_a_link, request_message
 from gatepost.listeners.slack.replies import CALLS_FOR_VOTES, reply_to
@@ -26,6 +28,13 @@ from gatepost.listeners.slack.settings import SlackSettings
 from gatepost.listeners.slack.trail import Trail, is_of_action, read_trail
 
 _UNFIT = ("invalid_blocks", "msg_blocks_too_long", "msg_too_long")
+_FORBIDDEN = (
+    "edit_window_closed",
+    "cannot_reply_to_message",
+    "restricted_action_thread_locked",
+    "restricted_action_non_threadable_channel",
+)
+"""These are about one message or its thread, and to try again would only hold up the run's later requests."""
 
 
 class Slack(BuiltinListener):
@@ -61,6 +70,7 @@ class ChannelListener(Destination):
     def __init__(self, slack: Slack, channel: Channel) -> None:
         self._slack, self._channel = slack, channel
         self.name = f"slack-{channel.id}"
+        self._hints = Hints()
         self._updating: set[asyncio.Task[None]] = set()
 
     def check(self) -> None:
@@ -72,28 +82,50 @@ class ChannelListener(Destination):
             return event.request_id is not None and is_of_action(event)
         return not is_waived(event.request) and self._slack.may_have_message(event.request, self._channel.id)
 
-    async def send(self, event: Event) -> None:
+    async def send(self, event: Event, *, first_try: bool = False) -> None:
         # An attempt that was given up may have a write on its way, and must stay to see whether that is still true.
-        self._updating.add(task := asyncio.create_task(self._update(event)))
+        self._updating.add(task := asyncio.create_task(self._update(event, first_try)))
         task.add_done_callback(self._updating.discard)
-        await asyncio.shield(task)
+        try:
+            await asyncio.shield(task)
+        except SlackError as error:
+            if error.error in _FORBIDDEN:
+                raise Gone(str(error)) from None
+            raise
 
-    async def _update(self, event: Event) -> None:
+    async def send_first(self, event: Event) -> None:
+        await self.send(event, first_try=True)
+
+    async def _update(self, event: Event, first_try: bool) -> None:
         trail = await self._read(event)
         if trail is None or is_waived(trail.request) or (first := self._first_concern(trail)) is None:
             return
         mark, since = mark_of(trail.request.id), _earliest_post(trail, first)
-        if (posted := await self._channel.find(mark, since)) is None:
+        posted = self._hints.recall(trail)
+        if posted is None and not (first_try and event.seq == first.seq):
+            posted = await self._channel.find(mark, since)
+        if posted is None:
             if not trail.request.status.open and event.seq > first.seq:
                 return  # someone has deleted it, and nobody needs it any more
             own = await self._write(None, self._message(trail), trail.request)
             posted, trail = await self._channel.sole(own, mark, since), await self._read(event) or trail
-        # Another worker may have written a later state just before this one's write arrived.
-        while (message := self._message(trail)).mark != posted.mark:
-            posted = await self._write(posted, message, trail.request)
-            trail = await self._read(event) or trail
+        trail = await self._make_current(posted, trail, event)
         if self._belongs_in_thread(event, first, trail) and (reply := reply_to(event)):
             await self._reply(posted, reply, event)
+
+    async def _make_current(self, posted: Posted, trail: Trail, event: Event) -> Trail:
+        """Reads again after each write: another worker may have written a later state just before it arrived."""
+        while (message := self._message(trail)).mark != posted.mark:
+            self._hints.note(trail, posted, current=False)
+            try:
+                posted = await self._write(posted, message, trail.request)
+            except SlackError as error:
+                if error.lasting:  # It may have been deleted, so the next try searches.
+                    self._hints.forget(trail)
+                raise
+            trail = await self._read(event) or trail
+        self._hints.note(trail, posted, current=True)
+        return trail
 
     async def _read(self, event: Event) -> Trail | None:
         assert self.backend

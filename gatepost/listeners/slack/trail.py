@@ -21,6 +21,11 @@ class Trail:
     def request(self) -> Request:
         return self.changes[-1][1]
 
+    @property
+    def seq(self) -> int:
+        """That of its last event."""
+        return max(self.changes[-1][0].seq, self.action.seq if self.action else 0)
+
 
 async def read_trail(backend: Backend, event: Event) -> Trail | None:
     """For the request that the event is about. If the run's history is gone, the event is all that there is."""

@@ -97,12 +97,13 @@ class Deliverer:
 
     async def _deliver_in_order(self, deliveries: Sequence[Delivery | DeliveryByReference], progress: Progress) -> None:
         until, recorded = time.monotonic() + BATCH_SECONDS, RecordedEvents(self._backend)
+        first_try = activity.info().attempt == 1
         for queued in deliveries[progress.done :]:
             delivery = _delivery(queued)
             event = await recorded.whole(queued) if isinstance(queued, DeliveryByReference) else delivery.events[0]
             if event is None:
                 _log_lost(delivery)
-            elif retry := await self._dispatcher.attempt(delivery, event, datetime.now(UTC)):
+            elif retry := await self._dispatcher.attempt(delivery, event, datetime.now(UTC), first_try=first_try):
                 if progress.done and not retry.after:
                     return
                 # The workflow tries what is left at once, so only a failure can make it wait.
