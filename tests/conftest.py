@@ -5,8 +5,10 @@ from uuid import uuid4
 
 import pytest
 import structlog
+from dotenv import dotenv_values
 
 from gatepost import Client
+from gatepost.settings import ENV_ENCODING, ENV_FILE
 from gatepost.temporal.devserver.server import DevServer, free_port
 from tests.stages import MemoryStage, TemporalStage
 
@@ -14,6 +16,15 @@ pytest_plugins = ["tests.tiers"]
 
 # A shell starts a background job with SIGINT ignored, and the processes that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+SENDING = {"GATEPOST_SLACK_BOT_TOKEN", "GATEPOST_NOTIFY_URLS", "GATEPOST_WEBHOOK_URL"}
+
+
+def pytest_configure():
+    """Every worker that a test starts reads the checkout's `.env`, whatever is taken out of its environment."""
+    given = {name.upper() for name, value in dotenv_values(ENV_FILE, encoding=ENV_ENCODING).items() if value}
+    if found := ", ".join(sorted(given & SENDING)):
+        raise pytest.UsageError(f"{ENV_FILE} sets {found}, so the tests would send real messages. Move it away.")
 
 
 @pytest.fixture(autouse=True)

@@ -60,6 +60,10 @@ class Credentials:
             raise Denied("unauthenticated", "The token is not known here. It may have been revoked.")
         return _unexpired(owner)
 
+    def reviewers_with_tokens(self) -> list[str]:
+        live = [each for each in self._tokens.current().values() if not each.expired]
+        return [each.name for each in live if each.name and Scope.REVIEW in each.scopes]
+
     def person(self, person: Person) -> Caller:
         """Someone whom the provider vouches for. Their scopes are those that the settings give them now."""
         settings, caller = self._settings, named(person.name, person.groups)

@@ -77,6 +77,10 @@ class KnownTokens:
             self._follows = False
 
     def get(self, hash: str) -> Token | None:
+        return self.current().get(hash)
+
+    def current(self) -> dict[str, Token]:
+        """By hash."""
         if self._follows and (version := self._file_version()) != self._version:
             self._version = version
             try:
@@ -84,7 +88,7 @@ class KnownTokens:
             except (OSError, ValueError) as error:
                 self._tokens = {}  # the edit may have been meant to revoke any of them
                 log().error("no token counts until the file is corrected", file=str(self._path), error=describe(error))
-        return self._tokens.get(hash)
+        return self._tokens
 
     def _read(self) -> dict[str, Token]:
         with self._path.open(encoding=ENV_ENCODING) as file:

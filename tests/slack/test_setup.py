@@ -10,6 +10,7 @@ from gatepost.listeners.configured import with_configured
 from gatepost.listeners.dispatch import Dispatcher
 from gatepost.listeners.slack.mapping import Mapping, read_mapping
 from gatepost.testing import MemoryClient
+from tests.conftest import pytest_configure
 from tests.slack.stand_in import APP_TOKEN, FINANCE, MANIFEST, METHODS, SECRET
 
 APP, SIGNING = "GATEPOST_SLACK_APP_TOKEN", "GATEPOST_SLACK_SIGNING_SECRET"
@@ -32,7 +33,7 @@ async def start_server():
         ({"GATEPOST_SLACK_CHANNEL": "#approvals"}, "GATEPOST_SLACK_CHANNEL: Give the channel's id"),
         ({"GATEPOST_SLACK_CHANNEL": "compliance"}, "GATEPOST_SLACK_CHANNEL: Give the channel's id"),
         ({"GATEPOST_SLACK_CHANNEL": "", "GATEPOST_SLACK_MAPPING": ""}, "Slack needs GATEPOST_SLACK_CHANNEL"),
-        ({"GATEPOST_SLACK_MAPPING": "missing.toml"}, "missing.toml, which GATEPOST_SLACK_MAPPING names"),
+        ({"GATEPOST_SLACK_MAPPING": "missing.toml"}, "GATEPOST_SLACK_MAPPING: missing.toml cannot be read"),
         ({"GATEPOST_SLACK_API_URL": "http://slack.invalid/api"}, "must begin with https://"),
         ({"GATEPOST_URL": ""}, "Slack needs GATEPOST_URL"),
     ],
@@ -83,6 +84,13 @@ async def test_the_server_and_the_worker_start_while_slack_is_down(slack, monkey
     assert slack.calls == []
     await start_server()
     assert slack.times_of("auth.test")
+
+
+def test_the_suite_does_not_start_beside_the_settings_of_a_real_workspace(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path(".env").write_text("GATEPOST_SLACK_BOT_TOKEN=xoxb-1", encoding="utf-8-sig")
+    with pytest.raises(pytest.UsageError, match="sets GATEPOST_SLACK_BOT_TOKEN"):
+        pytest_configure()
 
 
 def test_the_manifest_asks_for_no_scope_that_is_not_used():

@@ -12,14 +12,20 @@ from starlette.routing import Mount
 from gatepost import Client
 from gatepost.core.model.signing import call_digest
 from gatepost.keys import read_trusted_keys
+from gatepost.listeners.slack.api import Api
+from gatepost.listeners.slack.mapping import Mapping
+from gatepost.listeners.slack.settings import SlackSettings
 from gatepost.server import create_app
+from gatepost.server.settings import ServerSettings
+from gatepost.server.site import Site
+from gatepost.server.slack.clicks import Clicks
 from gatepost.temporal.devserver.server import free_port
 from tests.listeners.app import until
 from tests.signing.parts import Keyring
 from tests.slack.app import app
 from tests.slack.block_kit import buttons, words
 from tests.slack.conftest import GUEST, INBOX, PARTNER, propose
-from tests.slack.stand_in import FINANCE, MANAGERS, SECRET, TEAM, Hold, rate_limit, signed
+from tests.slack.stand_in import BOT_TOKEN, FINANCE, MANAGERS, SECRET, TEAM, Hold, rate_limit, signed
 
 
 async def test_a_click_is_the_vote_of_its_verified_email_and_the_trail_says_slack(slack, client, serve, mode):
@@ -246,9 +252,38 @@ async def test_the_dialog_and_the_acknowledgement_wait_for_neither_temporal_nor_
     slack.faults["users.info"] = [asking := Hold()]
     assert await slack.deliver(slack.submission(ana, await slack.dialog(ana, message))) == 200
     await slow.reached.wait()
+    assert "vote again" in words(slack.left_open[0])
     for hold in (slow, opening, asking):
         hold.released.set()
     assert (await slack.heard(ana)).startswith("Counted")
+
+
+async def test_a_dialog_closes_only_once_its_vote_is_stored(slack, client, monkeypatch):
+    monkeypatch.setattr("gatepost.server.slack.clicks.ACK_SECONDS", 60)
+    clicks = Clicks(Site(client, ServerSettings(), None, None), Api(SlackSettings.load(), BOT_TOKEN), Mapping())
+    request, ana, acknowledged = await propose(client, "refund", amount=40), slack.add_user("ana"), []
+
+    async def ack(**response):
+        acknowledged.append((response, (await client.request(request.id)).status))
+
+    await clicks.open_dialog(ack, slack.click(ana, await slack.message(), "Approve"))
+    await clicks.submit(ack, slack.submission(ana, await slack.views[ana].get()))
+    assert acknowledged == [({}, "pending"), ({}, "approved")]
+
+
+async def test_a_dialog_that_is_sent_again_with_another_comment_is_told_of_the_first_vote(slack, client, serve):
+    await serve(client)
+    await propose(client, "refund", amount=40)
+    view = await slack.dialog(ana := slack.add_user("ana"), await slack.message())
+    await slack.submit(ana, view, "Fine")
+    assert "approved by ana@example.com" in await slack.submit(ana, view, "Fine by me")
+
+
+async def test_one_who_has_not_joined_the_channel_is_told_directly(slack, client, serve):
+    await serve(client)
+    await propose(client, "refund", amount=40)
+    slack.faults["chat.postEphemeral"] = ["user_not_in_channel"]
+    assert "a guest's" in await slack.vote(slack.add_user("gus", is_restricted=True), await slack.message())
 
 
 async def test_with_temporal_down_the_person_is_told_and_gets_the_comment_back(slack, client, serve, monkeypatch):

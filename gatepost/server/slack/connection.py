@@ -20,8 +20,9 @@ from gatepost.listeners.slack.message import APPROVE, REJECT
 from gatepost.listeners.slack.settings import SlackSettings
 from gatepost.server.problems import Denied
 from gatepost.server.site import Site
-from gatepost.server.slack.clicks import Clicks
+from gatepost.server.slack.clicks import Ack, Clicks
 from gatepost.server.slack.dialog import CALLBACK
+from gatepost.server.slack.second_names import warn_of_second_names
 from gatepost.server.slack.setup import check_setup
 
 PATH = "/slack/events"
@@ -38,6 +39,7 @@ class Connection:
                 "Make a token with `gatepost token`, or use Socket Mode."
             )
         self._settings, self._mapping = settings, settings.read_mapping()
+        warn_of_second_names(site.settings, self._mapping)
         self._api = Api(settings, settings.slack_bot_token.get_secret_value())
         self._working: set[asyncio.Task[object]] = set()
         self._bolt = self._bolt_app(Clicks(site, self._api, self._mapping))
@@ -56,7 +58,7 @@ class Connection:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[None]:
-        """On the way out, votes that Slack has been told were received get time to finish."""
+        """On the way out, votes that are under way get time to finish."""
         if not (self._settings.slack_app_token or self._settings.slack_signing_secret):
             raise Invalid(
                 "Slack's buttons need GATEPOST_SLACK_APP_TOKEN for Socket Mode, "
@@ -78,18 +80,17 @@ class Connection:
             request_verification_enabled=False,
         )
         for decision in (APPROVE, REJECT):
-            bolt.action(decision)(self._after_ack(clicks.open_dialog))
-        bolt.view(CALLBACK)(self._after_ack(clicks.submit))
+            bolt.action(decision)(self._tracked(clicks.open_dialog))
+        bolt.view(CALLBACK)(self._tracked(clicks.submit))
         return bolt
 
-    def _after_ack(self, work: Callable[[Data], Awaitable[None]]) -> Callable[..., Awaitable[None]]:
+    def _tracked(self, work: Callable[[Ack, Data], Awaitable[None]]) -> Callable[..., Awaitable[None]]:
         async def listener(ack: AsyncAck, body: Data) -> None:
             task = asyncio.current_task()
             assert task
             self._working.add(task)
             task.add_done_callback(self._working.discard)
-            await ack()
-            await work(body)
+            await work(ack, body)
 
         return listener
 

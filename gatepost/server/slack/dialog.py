@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gatepost.listeners.slack.api import Data
-from gatepost.listeners.slack.blocks import plain
+from gatepost.listeners.slack.blocks import line, plain, rich_text
 from gatepost.listeners.slack.message import SUBJECT, Shown
 
 CALLBACK = "vote"
@@ -36,6 +36,16 @@ def dialog_for(click: Data) -> Data:
         "close": plain("Cancel"),
         "blocks": [*subject, comment],
     }
+
+
+def still_sending() -> Data:
+    """Takes the place of a dialog whose vote may not be stored yet, and would be lost with the server."""
+    text = (
+        "Your vote is not confirmed yet. You will be told in the channel whether it counted. "
+        "If you hear nothing and the message does not show it, vote again."
+    )
+    blocks = [rich_text([line("", text)])]
+    return {"type": "modal", "title": plain("Still sending"), "close": plain("Close"), "blocks": blocks}
 
 
 def read_dialog(view: Data) -> tuple[Ballot, str | None]:
