@@ -23,7 +23,6 @@ from gatepost.core.model.events import EventKind
 from gatepost.core.model.request import subject
 from gatepost.core.model.run import RunStatus
 from gatepost.core.model.serialization import Json, dump
-from gatepost.core.model.signals import Sender
 from gatepost.core.protocol.activities import (
     OFFLOAD,
     PUBLISH,
@@ -144,7 +143,7 @@ class WorkflowDriver(Driver):
         return str(json.loads(unwrap(after))) if after and MARK in workflow.info().raw_memo else self._snapshot_follows
 
     async def call(self, task: ActivityTask) -> bytes | Failure:
-        self._share(task.context, self.run.origin.sender)
+        self._share(task.context)
         arg = raw(self.writer.input(task.input))
         result = await self._local(workflow.start_local_activity(task.name, arg, **_options(task)), task)
         if isinstance(result, Failure) and result.code == "unknown_graph" and _may_be_anothers():
@@ -221,8 +220,9 @@ class WorkflowDriver(Driver):
         self._task_bytes = 0
         self._grew(3 if isinstance(self.inputs[0] if self.inputs else None, IncomingSignal | datetime) else 0)
 
-    def _share(self, context: ContextData | None = None, sender: Sender | None = None) -> None:
-        share(self.run.execution_id, context, sender)
+    def _share(self, context: ContextData | None = None) -> None:
+        origin = self.run.origin  # until the start input has been read it has no token, and its sender is a blank
+        share(self.run.execution_id, context, origin.sender if origin.token else None)
         share_values(self.run.execution_id, self.writer.values)
 
     async def _sleep(self, until: datetime, why: str) -> None:
