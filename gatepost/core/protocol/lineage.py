@@ -8,7 +8,7 @@ from datetime import datetime
 class Lineage:
     """`first` is the execution that a client started, at `started_at`. A rollover and a reset keep both.
 
-    It is `foreign` if the workflow is on another task queue than this worker, so that other code may be running it.
+    It is `foreign` if the workflow is or began on another task queue than this worker's, where other code may run it.
     It is `repeated` if it has a retry policy or a cron schedule, by which Temporal runs its input again.
     """
 
