@@ -162,7 +162,10 @@ async def _cut_off_by_delete(backend: Backend, seen: RunView, latest: RunView) -
 
 
 async def _settle_late_calls(backend: Backend, view: RunView, position: Position) -> None:
-    """Take for done each reopened call whose attempt finished too late to settle it."""
+    """Take for done each reopened call whose attempt finished too late to settle it.
+
+    If the workers doubted the report, the call is asked about.
+    """
     reopened = {
         f"{view.origin.token}-{branch.cursor.entry}-{index}": (branch.cursor.id, index, branch.cursor.next.calls[index])
         for branch in position.root.leaves()
@@ -174,7 +177,12 @@ async def _settle_late_calls(backend: Backend, view: RunView, position: Position
         if late and late.status is Ending.DONE and late.id in reopened:
             branch_id, index, call = reopened.pop(late.id)
             outcome = late.model_copy(update={"id": call.id or late.id})
-            position.apply(CallSettled(move="settled", branch=branch_id, index=index, outcome=outcome))
+            if late.unknown:
+                outcome = (
+                    position.branches[branch_id].cursor.settled[index].outcome.model_copy(update={"unknown": True})
+                )
+            settled = CallSettled(move="settled", branch=branch_id, index=index, outcome=outcome, reopened=late.unknown)
+            position.apply(settled)
 
 
 async def _position_at(backend: Backend, latest: RunView, step: int) -> Position:

@@ -171,6 +171,14 @@ class ActionJobs:
         trigger = Trigger.REPORT if outcome.status is Ending.DONE else Trigger.FAIL
         self._settle(job, trigger, result=outcome.result, error=outcome.error)
 
+    def confirm_late(self, job: Job) -> None:
+        """Ask whether a report that the call took effect is true, in place of whatever the call waits for."""
+        said = f"A worker reports that {job.proposal.action} took effect after all, but a report has no signature."
+        self._run.requests.cancel_of(job.key, said)
+        self._run.jobs.withdraw(job)
+        self._note_doubt(job, unknown=True)
+        self._ask_with(job, f"{said} ")
+
     def reset(self, job: Job) -> None:
         """Nothing that was open or approved before a reset counts."""
         if job.phase is Phase.UNKNOWN:
@@ -235,13 +243,13 @@ class ActionJobs:
             self._begin(job, explain=False)
 
     def _ask_outcome(self, job: Job, *, stopped: bool = False) -> None:
-        call = job.proposal
-        self._run.jobs.advance(job, Trigger.DOUBT)
         warning = MAY_BE_ALIVE if not stopped and self._run.upgrade(2) else ""
-        reason = (
-            f"Outcome unknown: {call.action} was started, and did not report back. {warning}"
-            "Check the system that it acts on. Did it happen?"
-        )
+        self._ask_with(job, f"{job.proposal.action} was started, and did not report back. {warning}")
+
+    def _ask_with(self, job: Job, known: str) -> None:
+        """Ask "did it happen?", after the sentences that say what is `known`."""
+        call, reason = job.proposal, f"Outcome unknown: {known}Check the system that it acts on. Did it happen?"
+        self._run.jobs.advance(job, Trigger.DOUBT)
         self._run.ask(
             job,
             prompt=reason,

@@ -46,13 +46,16 @@ TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
     (_S.SEEKING_GRANT, _T.PREVIEW): _S.PREVIEWING,
     (_S.SEEKING_GRANT, _T.ASK): _S.IN_REVIEW,
     (_S.SEEKING_GRANT, _T.REPORT): _S.DONE,
+    (_S.SEEKING_GRANT, _T.DOUBT): _S.UNKNOWN,  # here and below: a report that only a person can confirm
     (_S.SEEKING_GRANT, _T.CANCEL): _S.CANCELLED,
     (_S.EXPLAINING, _T.PREVIEW): _S.PREVIEWING,
     (_S.EXPLAINING, _T.ASK): _S.IN_REVIEW,
     (_S.EXPLAINING, _T.REPORT): _S.DONE,
+    (_S.EXPLAINING, _T.DOUBT): _S.UNKNOWN,
     (_S.EXPLAINING, _T.CANCEL): _S.CANCELLED,
     (_S.PREVIEWING, _T.ASK): _S.IN_REVIEW,
     (_S.PREVIEWING, _T.REPORT): _S.DONE,
+    (_S.PREVIEWING, _T.DOUBT): _S.UNKNOWN,
     (_S.PREVIEWING, _T.CANCEL): _S.CANCELLED,
     (_S.IN_REVIEW, _T.PREVIEW): _S.PREVIEWING,  # again, after a reset
     (_S.IN_REVIEW, _T.ASK): _S.IN_REVIEW,  # the same
@@ -62,13 +65,16 @@ TRANSITIONS: dict[tuple[Phase, Trigger], Phase] = {
     (_S.IN_REVIEW, _T.EXPIRE): _S.EXPIRED,
     (_S.IN_REVIEW, _T.FAIL): _S.FAILED,  # its policy cannot be met
     (_S.IN_REVIEW, _T.REPORT): _S.DONE,
+    (_S.IN_REVIEW, _T.DOUBT): _S.UNKNOWN,
     (_S.IN_REVIEW, _T.CANCEL): _S.CANCELLED,
     (_S.SCHEDULED, _T.FALL_DUE): _S.APPROVED,
     (_S.SCHEDULED, _T.WITHHOLD): _S.PROPOSED,
     (_S.SCHEDULED, _T.REPORT): _S.DONE,
+    (_S.SCHEDULED, _T.DOUBT): _S.UNKNOWN,
     (_S.APPROVED, _T.START): _S.RUNNING,
     (_S.APPROVED, _T.WITHHOLD): _S.PROPOSED,
     (_S.APPROVED, _T.REPORT): _S.DONE,
+    (_S.APPROVED, _T.DOUBT): _S.UNKNOWN,
     (_S.APPROVED, _T.CANCEL): _S.CANCELLED,
     (_S.RUNNING, _T.FINISH): _S.DONE,
     (_S.RUNNING, _T.FAIL): _S.FAILED,

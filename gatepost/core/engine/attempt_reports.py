@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from gatepost.core.engine.action_jobs import ActionJobs
 from gatepost.core.engine.action_lifecycle import Trigger, advance
 from gatepost.core.engine.run_state import RunState
+from gatepost.core.model import ids
 from gatepost.core.model.events import EventKind
 from gatepost.core.model.outcome import Ending, Outcome
 from gatepost.core.protocol.activities import ActionResult, AttemptReport, Failure
@@ -20,7 +21,8 @@ class AttemptReports:
     def __init__(self, run: RunState, actions: ActionJobs) -> None:
         self._run, self._actions = run, actions
 
-    def take(self, report: AttemptReport) -> None:
+    def take(self, report: AttemptReport, *, doubted: bool) -> None:
+        """One that is `doubted` takes no reviewer's place. Its outcome is recorded as `unknown`, and a person asked."""
         run = self._run
         calls = (job for job in run.jobs.by_key.values() if job.call)
         job = next((job for job in calls if report.key.startswith(f"{self._actions.key(job)}-")), None)
@@ -28,7 +30,7 @@ class AttemptReports:
         if job and job.phase is Phase.RUNNING and job.request_id == report.request_id:
             self._of_current_attempt(job, report)
         elif report.how != "running" and report.key.startswith(f"{run.origin.token}-"):
-            self._of_earlier_attempt(job, report)
+            self._of_earlier_attempt(job, report, doubted=doubted)
 
     def carry_over(self, job: Job) -> Job:
         """The job as the next execution is to have it."""
@@ -62,7 +64,7 @@ class AttemptReports:
         else:
             self._actions.finished(job, Failure("raised", report.error or ""))
 
-    def _of_earlier_attempt(self, job: Job | None, report: AttemptReport) -> None:
+    def _of_earlier_attempt(self, job: Job | None, report: AttemptReport, *, doubted: bool) -> None:
         done = report.how == "done"
         outcome = Outcome(
             id=(job and job.call and job.call.id) or report.key.rpartition("-")[0],
@@ -73,6 +75,7 @@ class AttemptReports:
             error=report.error if done else f"{report.action} failed: {report.error}",
             by=self._run.requests.deciders_of(report.request_id),
             request_id=report.request_id,
+            unknown=doubted,
         )
         self._run.journal.event(
             EventKind.ACTION_LATE,
@@ -85,5 +88,8 @@ class AttemptReports:
         )
         if job is None or job.phase is Phase.RUNNING:
             return
-        if done or (job.phase is Phase.UNKNOWN and job.request_id == report.request_id):
+        if doubted:
+            if done and self._run.graph != ids.APPROVAL:  # which runs no action
+                self._actions.confirm_late(job)
+        elif done or (job.phase is Phase.UNKNOWN and job.request_id == report.request_id):
             self._actions.settle_late(job, outcome)

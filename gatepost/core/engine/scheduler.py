@@ -140,10 +140,11 @@ class Scheduler(RunState):
                 # A refused start brings no rules. The worker that publishes the event knows if anyone listens.
                 self.position.rules = Rules(listeners=True)
             self.stop(RunStatus.FAILED, result.message, code=result.code)
-        elif self._resumed:
-            self._go_on(self._resumed)
+            return
+        assert isinstance(result, BeginResult)
+        if self._resumed:
+            self._go_on(self._resumed, result)
         else:
-            assert isinstance(result, BeginResult)
             self._start_run(task, result)
 
     def take(self, *, locally: bool) -> ActivityTask | None:
@@ -207,8 +208,8 @@ class Scheduler(RunState):
         self._reports.tick(now)
         self._end_if_idle()
 
-    def take_report(self, report: AttemptReport) -> None:
-        self._reports.take(report)
+    def take_report(self, report: AttemptReport, *, doubted: bool) -> None:
+        self._reports.take(report, doubted=doubted)
         self._end_if_idle()
 
     def give_up_actions(self, why: str) -> None:
@@ -294,9 +295,9 @@ class Scheduler(RunState):
         deadline = self.info.started_at + rules.timeout if rules.timeout else None
         self.origin = self.origin.model_copy(update={"deadline": deadline})
 
-    def _go_on(self, snapshot: Snapshot) -> None:
+    def _go_on(self, snapshot: Snapshot, begun: BeginResult) -> None:
         if snapshot.ended:
-            self._add_to_trail(snapshot.ended, snapshot.sender)
+            self._add_to_trail(snapshot.ended, snapshot.sender, doubted=begun.doubts_reports)
         elif snapshot.cause == "retry":
             self.journal.event(EventKind.RUN_RETRIED, snapshot.sender, step=self.position.step)
         elif snapshot.cause == "fork":
@@ -307,14 +308,14 @@ class Scheduler(RunState):
             self._dispatch(list(self.position.root.leaves()))
         self._resumed = None
 
-    def _add_to_trail(self, ended: Ended, sender: Sender) -> None:
+    def _add_to_trail(self, ended: Ended, sender: Sender, *, doubted: bool) -> None:
         if ended.report:
-            self._reports.take(ended.report)
+            self._reports.take(ended.report, doubted=doubted)
         else:
             text = "Someone else had retried or started the run meanwhile, so this ran nothing."
             self.journal.event(EventKind.RUN_RETRIED, sender, code="superseded", text=text)
         for report in ended.signalled:
-            self._reports.take(report)
+            self._reports.take(report, doubted=doubted)
 
     def _dispatch(self, branches: list[Branch]) -> None:
         if self.position.fault:

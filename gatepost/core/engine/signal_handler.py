@@ -11,6 +11,7 @@ from gatepost.core.engine.review import Review
 from gatepost.core.engine.run_state import RunState
 from gatepost.core.engine.signal_parser import read_signal
 from gatepost.core.engine.waits import Waits
+from gatepost.core.model.errors import clip
 from gatepost.core.model.receipt import Code, Refusal, is_receipt_of
 from gatepost.core.model.request import kind_of
 from gatepost.core.model.serialization import Json, dump
@@ -34,6 +35,8 @@ from gatepost.core.protocol.activities import (
     CheckInput,
     CheckResult,
     Failure,
+    ReportCheckInput,
+    ReportCheckResult,
 )
 from gatepost.core.protocol.transitions import Propose, Retry
 from gatepost.core.protocol.version import Unreadable, decode
@@ -59,6 +62,17 @@ class PendingCheck:
     seen: datetime
 
 
+@dataclass(frozen=True)
+class PendingReport:
+    """The end of an attempt. It waits for its `task`, which says whether the workers take a report on trust."""
+
+    task: ActivityTask
+    report: AttemptReport
+
+
+Pending = PendingCheck | PendingMessage | PendingReport
+
+
 class SignalHandler:
     def __init__(self, run: RunState, waits: Waits) -> None:
         self._run, self._messages = run, MessageHandler(run, waits)
@@ -69,7 +83,7 @@ class SignalHandler:
         run, signal = self._run, self._read(incoming)
         return isinstance(signal, Decision) and not run.receipts.get(signal.id) and bool(run.requests.target_of(signal))
 
-    def receive(self, incoming: IncomingSignal) -> PendingCheck | PendingMessage | None:
+    def receive(self, incoming: IncomingSignal) -> Pending | None:
         """Deal with a signal, or return the check that it needs."""
         run = self._run
         if incoming.name == WAKE:
@@ -79,8 +93,7 @@ class SignalHandler:
             run.origin = run.origin.model_copy(update={"watched": True})
             run.journal.judged(0)
         elif (report := read_report(incoming)) and run.upgrade(2):
-            run.take_report(report)
-            run.journal.judged(0)
+            return self._receive_report(report)
         elif self._is_resend(signal := self._read(incoming)):
             pass
         elif isinstance(signal, MalformedSignal):
@@ -91,11 +104,25 @@ class SignalHandler:
             return self._pending_check(incoming, signal, review)
         return None
 
-    def judge(self, check: PendingCheck | PendingMessage, result: ActivityResult | Failure) -> None:
+    def judge(self, check: Pending, result: ActivityResult | Failure) -> None:
         if isinstance(check, PendingMessage):
             self._messages.judge(check, result)
+        elif isinstance(check, PendingReport):
+            self._take_report(check.report, doubted=not isinstance(result, ReportCheckResult) or result.doubts)
         else:
             self._judge_decision(check, result)
+
+    def _receive_report(self, report: AttemptReport) -> PendingReport | None:
+        if report.how == "running" or not self._run.info.patched("gatepost-report-check"):
+            self._take_report(report, doubted=False)
+            return None
+        check, summary = ReportCheckInput(task="report"), f"Check the report of {clip(report.action, 200)}"
+        task = ActivityTask(self._run.task_id(), CHECK, check, True, QUICK_TIMEOUT, Retry(), summary)
+        return PendingReport(task, report)
+
+    def _take_report(self, report: AttemptReport, *, doubted: bool) -> None:
+        self._run.take_report(report, doubted=doubted)
+        self._run.journal.judged(0)
 
     def _judge_decision(self, check: PendingCheck, result: ActivityResult | Failure) -> None:
         run, decision, review = self._run, check.decision, check.review

@@ -26,7 +26,8 @@ class Ending(StrEnum):
 class Outcome(Record):
     """What became of one proposed call. `params` are those that were approved, edits included.
 
-    `unknown` marks a failed call that may have taken effect. `request_id` names its review, which has the votes.
+    `unknown` marks a failed call that may have taken effect, or a late report that a person must confirm.
+    `request_id` names its review, which has the votes.
     """
 
     id: str

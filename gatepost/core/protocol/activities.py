@@ -77,6 +77,7 @@ class BeginResult(Versioned):
     """`engine` is the one that the execution starts on.
 
     `superseded_by` is the snapshot of a later ending than the one that it was started to follow.
+    `doubts_reports` is as in a `ReportCheckResult`, for those in its snapshot.
     """
 
     engine: int
@@ -86,6 +87,7 @@ class BeginResult(Versioned):
     fingerprint: str = ""
     callback_url: str | None = None
     superseded_by: Annotated[Json, Since(2)] = None
+    doubts_reports: Annotated[bool, Since(2)] = False
 
     def origin(self, started_at: datetime, token: str) -> Origin:
         facts = {"sender": self.sender, "fingerprint": self.fingerprint, "callback_url": self.callback_url}
@@ -274,6 +276,16 @@ class CheckResult(ActivityRecord):
     signed_with: Annotated[str | None, Since(2)] = None
 
 
+class ReportCheckInput(ActivityRecord):
+    task: Annotated[Literal["report"], Since(2)]
+
+
+class ReportCheckResult(ActivityRecord):
+    """Anyone can send an `AttemptReport`, and it has no signature. So a worker with trusted keys `doubts` each."""
+
+    doubts: Annotated[bool, Since(2)]
+
+
 class ResetInput(ActivityRecord):
     task: Literal["reset"]
 
@@ -313,6 +325,7 @@ ActivityInput = (
     | DrawInput
     | CheckInput
     | EventCheckInput
+    | ReportCheckInput
     | ResetInput
     | OffloadInput
 )
@@ -324,6 +337,7 @@ ActivityResult = (
     | PreviewResult
     | DrawResult
     | CheckResult
+    | ReportCheckResult
     | ResetResult
     | OffloadResult
 )
@@ -339,6 +353,7 @@ RESULTS: dict[str, type[ActivityResult]] = {
     "draw": DrawResult,
     "check": CheckResult,
     "event": CheckResult,
+    "report": ReportCheckResult,
     "reset": ResetResult,
     "offload": OffloadResult,
 }

@@ -33,7 +33,7 @@ async def begin_run(served: ServedApp, task: BeginInput, host: Host) -> BeginRes
     if task.after and not task.reset and (latest := await host.superseded_by(task.after)):
         return BeginResult(engine=1, superseded_by=from_json(encode(latest)))
     if task.args is None:
-        return BeginResult(engine=1, reset=task.reset)
+        return BeginResult(engine=1, reset=task.reset, doubts_reports=served.keys is not None)
     if task.graph not in ids.WITHOUT_GRAPH and task.graph not in served.app.graphs:
         known = suggest(task.graph, served.app.graphs)
         raise Fatal(f"The worker serves no graph {clip(task.graph, 200)!r}. {known}", "unknown_graph")

@@ -26,6 +26,8 @@ from gatepost.core.protocol.activities import (
     OffloadInput,
     OffloadResult,
     PreviewInput,
+    ReportCheckInput,
+    ReportCheckResult,
     ResetInput,
     StepInput,
 )
@@ -99,6 +101,8 @@ async def _run(served: ServedApp, task: ActivityInput, host: Host) -> ActivityRe
         case EventCheckInput():
             with _reading_history():
                 return await check_event(served, task, host)
+        case ReportCheckInput():
+            return ReportCheckResult(doubts=served.keys is not None)
         case ResetInput():
             with _reading_history():
                 return await host.read_reset()

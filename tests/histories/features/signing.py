@@ -11,6 +11,7 @@ from gatepost import Policy, Refused
 from tests.core.engine.parts import roll_over
 from tests.histories.features.recording import ends, feature
 from tests.signing.parts import FINANCE, Keyring, ask, bank, send
+from tests.signing.test_reports import answer, in_doubt, report
 
 
 @contextmanager
@@ -61,3 +62,13 @@ async def signed_grant(stage, run_id):
             await stage.client.grant("refund", **terms)
         await keys.client(stage, "ana").grant("refund", **terms)
         await stage.client.call("refund", {"order": "A-17", "amount": 40}, run_id=run_id, by="sam")
+
+
+@feature
+async def report_where_keys_are_trusted(stage, run_id):
+    with trusting() as keys:
+        approval, question = await in_doubt(stage, keys, run_id)
+        await answer(stage, keys, question, False)
+        [question] = (await report(stage, approval, "done", approval.id)).requests
+        await answer(stage, keys, question, True)
+        await ends(stage, run_id)
