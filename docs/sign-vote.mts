@@ -1,6 +1,8 @@
 // Signs an approval, and prints the `resume` signal. It needs Node 22.18 or later, and no package. See signing.md.
 //
 //   node sign-vote.mts KEY_FILE NAMESPACE FIRST_EXECUTION_ID NAME [GROUP...] < request.json
+//
+// Temporal must receive the signal within five minutes. To send it later, sign it again.
 
 import { createHash, createPrivateKey, randomUUID, sign } from "node:crypto";
 import { readFileSync } from "node:fs";

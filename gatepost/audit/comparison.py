@@ -13,7 +13,9 @@ from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json, canonical, dump
 from gatepost.core.model.signals import Decision, ReassignSignal
 from gatepost.core.model.signing import action_digest, call_digest
+from gatepost.core.model.times import in_words
 from gatepost.core.model.trust import Verified
+from gatepost.core.worker.check_signature import FRESH
 from gatepost.core.worker.replies import read_verdict
 
 _KINDS = {
@@ -44,20 +46,26 @@ def differences(event: Event, signed: Verified, namespace: Json, before: Request
     for name in ("by", "via", "unverified", "groups"):
         yield from _differ(name, getattr(signal, name), getattr(event, name))
     if isinstance(signal, GrantSignal):
-        yield from _of_grant(event, signal, claims.call)
+        yield from _of_grant(event, signal, claims.call, signed.signed_at)
     elif (request := event.request) is None or event.kind not in _KINDS[meaning(signal)]:
         yield f"it was signed as {meaning(signal)!r}"
     else:
         yield from _of_place(event, signal, request)
         yield from _of_words(event, signal, request)
         yield from _of_call(signal, claims.call, request, before)
+        if abs((received := event.received_at or event.time) - signed.signed_at) > FRESH:
+            times = f"it was signed at {in_words(signed.signed_at)}, and received at {in_words(received)}"
+            yield f"{times}: a signature is good for five minutes"
 
 
-def _of_grant(event: Event, signal: GrantSignal, call: str | None) -> Iterator[str]:
+def _of_grant(event: Event, signal: GrantSignal, call: str | None, signed_at: datetime) -> Iterator[str]:
+    """A lease counts from the signing. A worker with no trusted keys counts it from the arrival, a little later."""
     if event.kind != EventKind.GRANT_MADE or (grant := event.grant) is None:
         yield "it was signed as a grant"
-    elif not has_terms(grant, signal) or grant.until > grant.made_at + grant.lease:
+    elif not has_terms(grant, signal):
         yield "the grant was signed with other terms"
+    elif grant.until - signed_at > grant.lease + FRESH:
+        yield f"the grant was signed at {in_words(signed_at)}, and is recorded as lasting past its lease"
     elif call != action_digest(grant.action):
         yield "the grant was signed for another action"
 

@@ -15,6 +15,7 @@ from gatepost.audit.dates import Span
 from gatepost.audit.selection import events_in
 from gatepost.audit.verify import Trust, verify, verify_file
 from gatepost.core.model.events import Event
+from gatepost.core.model.signing import SigningKey
 from gatepost.keys import read_trusted_keys
 from tests.signing.parts import FINANCE, ask, bank
 from tests.stages import listed
@@ -148,6 +149,34 @@ async def test_a_retired_key_verifies_only_what_came_before(keys, memory, trail)
     assert verdict_of(keys, trail).decisions.verified == {"ana": 1, "inbox": 1}
     keys.trust(ana=datetime(2020, 1, 1, tzinfo=UTC))
     assert "The key 'ana' was retired" in findings(verdict_of(keys, trail))
+
+
+@pytest.mark.parametrize("seconds", [-302, 302])
+async def test_a_vote_that_was_not_fresh_when_it_was_received_fails(keys, trail, seconds):
+    vote = last(trail, "request.voted")
+    vote["received_at"] = (datetime.fromisoformat(vote["received_at"]) + timedelta(seconds=seconds)).isoformat()
+    assert "good for five minutes" in findings(verdict_of(keys, trail))
+    vote["time"] = vote.pop("received_at")
+    assert "good for five minutes" in findings(verdict_of(keys, trail))
+
+
+async def test_a_vote_that_waited_a_day_for_a_worker_verifies(keys, trail):
+    vote = last(trail, "request.voted")
+    vote["time"] = (datetime.fromisoformat(vote["time"]) + timedelta(days=1)).isoformat()
+    assert verdict_of(keys, trail).decisions.verified == {"ana": 1, "inbox": 1}
+
+
+async def test_a_grants_lease_counts_from_its_signing(keys, memory, paid, monkeypatch):
+    client = await memory.serve(bank(paid, Policy(reviewers=["group:finance"], standing="1h")))
+    sign, ahead = SigningKey.sign, timedelta(seconds=30)
+    monkeypatch.setattr(SigningKey, "sign", lambda *args: sign(*args[:-1], args[-1] + ahead))
+    await keys.client(memory).grant("refund", lease="1h", by="ana", **FINANCE)
+    trail = as_json(await listed(events_in(client, Span())))
+    assert verdict_of(keys, trail).ok
+    grant = last(trail, "grant.made")["grant"]
+    for name in ("made_at", "until"):
+        grant[name] = (datetime.fromisoformat(grant[name]) + timedelta(days=1)).isoformat()
+    assert "past its lease" in findings(verdict_of(keys, trail))
 
 
 async def test_a_range_that_begins_inside_a_review_says_what_it_could_not_check(keys, trail):

@@ -10,7 +10,7 @@ from gatepost.server.access import Access
 from tests.server.conftest import Office, refusal
 from tests.server.pages.reading import fields, words
 from tests.server.sites import calling
-from tests.signing.parts import ask, bank
+from tests.signing.parts import ask, bank, refunding
 from tests.stages import listed
 
 STANDING = Policy(reviewers=["group:finance"], standing="1h")
@@ -32,6 +32,12 @@ def api(request):
 
 def page(request):
     return f"/requests/{quote(request.id, safe='')}"
+
+
+async def over_a2a(caller, graph, text, **about):
+    message = {"role": "ROLE_USER", "messageId": text, "parts": [{"text": text}], **about}
+    call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+    return (await caller.post(f"/a2a/{graph}", json=call, headers={"A2A-Version": "1.0"})).json()
 
 
 async def signed(memory, request):
@@ -133,14 +139,37 @@ async def test_an_agent_answers_plain_questions_over_a2a_and_a_reviewer_the_rest
     office = Office(keys.client(memory), app=app)
 
     async def say(text, **about):
-        message = {"role": "ROLE_USER", "messageId": text, "parts": [{"text": text}], **about}
-        call = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
-        return (await office.sam.post("/a2a/paint", json=call, headers={"A2A-Version": "1.0"})).json()["result"]["task"]
+        return (await over_a2a(office.sam, "paint", text, **about))["result"]["task"]
 
     task = await say("red", taskId=(await say("Paint it"))["id"])
     [request] = (await memory.client.get(task["id"])).requests
     await office.ana.post(f"{api(request)}/answer", json={"text": "Go on"})
     assert (await memory.client.result(task["id"])).text == "painted"
+    assert await signed(memory, request) == [("ana", None, "inbox")]
+
+
+@pytest.mark.parametrize("asks", ["approval", "question"])
+async def test_no_vote_or_reviewers_answer_arrives_over_a2a_even_with_a_reviewers_token(keys, memory, paid, asks):
+    policy = Policy(reviewers=["group:finance"], self_approval=True)
+    refund = refunding(paid, policy)
+
+    async def gate(ctx):
+        if asks == "approval":
+            return Result.done("ok") if ctx.outcomes else Result.propose(refund.call("A-17", 40))
+        return Result.done("ok") if ctx.reply else Result.interrupted("Go?", policy=policy)
+
+    await memory.serve(app := App(Graph("pay").add_node("gate", gate, actions=[refund])))
+    office = Office(keys.client(memory), {"ana": ("a2a start review", "finance")}, app)
+    run_id = (await over_a2a(office.ana, "pay", "Pay it"))["result"]["task"]["id"]
+    [request] = (await memory.client.get(run_id)).requests
+
+    named = await over_a2a(office.ana, "pay", "approve", taskId=run_id, metadata={"requestId": request.id})
+    assert "no open question that a caller may answer" in named["error"]["message"]
+    unnamed = await over_a2a(office.ana, "pay", "approve", taskId=run_id)
+    assert unnamed["result"]["task"]["status"]["state"] == "TASK_STATE_AUTH_REQUIRED"
+    assert ((await memory.client.request(request.id)).votes, await signed(memory, request)) == ([], [])
+
+    assert (await office.ana.post(f"{api(request)}/answer", json={"text": "approve"})).is_success
     assert await signed(memory, request) == [("ana", None, "inbox")]
 
 
