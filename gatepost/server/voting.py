@@ -29,6 +29,10 @@ class Voting(Rights):
         # Only the run says that a request is a plain question, so of a mere starter's words only comments are signed.
         self._client, self._commenter = sender(may_sign=self.can(Scope.REVIEW)), sender()
 
+    @property
+    def server_signs(self) -> bool:
+        return self._site.client.signs
+
     async def request(self, request_id: str) -> Request:
         """A request as its run has it now, open or settled."""
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)

@@ -10,7 +10,7 @@ from gatepost.server.access import Access
 from tests.server.conftest import Office, refusal
 from tests.server.pages.reading import fields, words
 from tests.server.sites import calling
-from tests.signing.parts import ask, bank, refunding
+from tests.signing.parts import FINANCE, ask, bank, refunding
 from tests.stages import listed
 
 STANDING = Policy(reviewers=["group:finance"], standing="1h")
@@ -108,6 +108,26 @@ async def test_a_server_whose_signature_does_not_count_says_why(serve, memory, k
         sent = fields(await office.ben.get(path)) | {"do": "approve"}
         told = words(await office.ben.post(path, data=sent))
         assert ("Tell whoever runs it" in told, cause in told) == (True, True)
+
+
+async def test_a_page_shows_which_key_signed_each_vote_and_an_edits_too(serve, keys, memory):
+    office, request = await serve(), await ask(memory)
+    await keys.client(memory, "ana").approve(request.id, by="ana", params={"amount": 30}, **FINANCE)
+    await office.ben.post(f"{api(request)}/comment", json={"text": "Why?"})
+    shown = words(await office.ben.get(page(request)))
+    assert ("signed with the key ana" in shown, "key inbox" in shown, "Not signed" in shown) == (True, False, False)
+
+
+async def test_a_page_marks_the_votes_that_no_worker_verified_only_where_keys_are_used(keys, memory, paid, monkeypatch):
+    monkeypatch.delenv("GATEPOST_TRUSTED_KEYS")
+    client = await memory.serve(bank(paid))
+    plain, signing, request = Office(client), Office(keys.client(memory)), await ask(memory)
+    await plain.ana.post(f"{api(request)}/approve")
+    assert "Not signed" not in words(await plain.ben.get(page(request)))
+    assert "Not signed" in words(await signing.ben.get(page(request)))
+    await signing.ben.post(f"{api(request)}/approve")
+    shown = words(await plain.ben.get(page(request)))
+    assert (shown.count("Not signed"), shown.count("Signature not checked")) == (1, 1)
 
 
 async def test_a_vote_that_was_refused_counts_under_the_same_key_once_the_server_signs(serve, keys, memory):

@@ -8,10 +8,12 @@ from gatepost.core.client.comments import discussion, reason_for
 from gatepost.core.graph.app import Deployment
 from gatepost.core.model import identity
 from gatepost.core.model.chain import Stage, chain_of
+from gatepost.core.model.events import Event
 from gatepost.core.model.outcome import Ending
 from gatepost.core.model.policy import approvals_needed
 from gatepost.core.model.request import Comment, Reassignment, Request, Vote, answer_of, kind_of, stage_start
 from gatepost.core.model.serialization import Json
+from gatepost.core.model.signing import needs_signature
 from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
 from gatepost.server.pages.buttons import Buttons, buttons_for
@@ -25,6 +27,7 @@ class Detail:
     buttons: Buttons
     draft: Draft
     on_expiry: str
+    server_signs: bool
 
     @property
     def request(self) -> Request:
@@ -54,10 +57,16 @@ class Detail:
     def reason_for(self, moved: Reassignment) -> str | None:
         return reason_for(self.request, moved)
 
-    def key_of(self, vote: Vote) -> str | None:
-        """The trusted key that signed it. A vote is the last one of the request in the event that recorded it."""
-        cast = (each for each in self.case.events if each.request is not None and each.request.votes[-1:] == [vote])
-        return next((each.signed_with for each in cast), None)
+    def event_of(self, vote: Vote) -> Event | None:
+        """The one with its receipt and signature: the first such event whose request has it as the last vote."""
+        judged = (each for each in self.case.events if each.receipt is not None)
+        return next((each for each in judged if each.request is not None and each.request.votes[-1:] == [vote]), None)
+
+    @property
+    def marks_unsigned(self) -> bool:
+        """Where nobody signs, a vote with no signature is nothing to point out."""
+        in_use = self.server_signs or any(each.signature for each in self.case.events)
+        return in_use and needs_signature(self.request) and not self.request.grant
 
     def is_starter(self, name: str) -> bool:
         return identity.same(name, self.request.started_by)
@@ -102,7 +111,7 @@ def detail_of(case: Case, access: Access, app: Deployment | None, draft: Draft |
     draft = draft or Draft(form=answer_form(case.request) if may.approve else None)
     if draft.form and not may.reject:  # the turn has gone to others
         draft = replace(draft, step="view", form=None, unsent=draft.form)
-    return Detail(case, may, draft, _on_expiry(case.request, app))
+    return Detail(case, may, draft, _on_expiry(case.request, app), access.server_signs)
 
 
 def _on_expiry(request: Request, app: Deployment | None) -> str:
