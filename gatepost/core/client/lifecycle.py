@@ -176,11 +176,10 @@ async def _settle_late_calls(backend: Backend, view: RunView, position: Position
         late = event.outcome if event.kind == EventKind.ACTION_LATE else None
         if late and late.status is Ending.DONE and late.id in reopened:
             branch_id, index, call = reopened.pop(late.id)
-            outcome = late.model_copy(update={"id": call.id or late.id})
-            if late.unknown:
-                outcome = (
-                    position.branches[branch_id].cursor.settled[index].outcome.model_copy(update={"unknown": True})
-                )
+            earlier = position.branches[branch_id].cursor.settled[index].outcome
+            outcome = (earlier if late.unknown else late).model_copy(
+                update={"id": call.id or late.id, "unknown": late.unknown}
+            )
             settled = CallSettled(move="settled", branch=branch_id, index=index, outcome=outcome, reopened=late.unknown)
             position.apply(settled)
 
