@@ -1,6 +1,7 @@
 """One message, with the latest state, whatever happens to Slack or to the workers."""
 
 import asyncio
+import json
 from datetime import timedelta
 
 import pytest
@@ -11,12 +12,13 @@ from gatepost.listeners.configured import with_configured
 from gatepost.listeners.dispatch import Delivery, Dispatcher
 from gatepost.listeners.slack import api
 from gatepost.listeners.slack.api import SlackError
+from gatepost.listeners.slack.settings import SlackSettings
 from gatepost.testing import MemoryClient
 from tests.listeners.app import until
 from tests.slack.app import app
 from tests.slack.block_kit import buttons, words
 from tests.slack.conftest import propose
-from tests.slack.stand_in import FINANCE, GENERAL, MANAGERS, Hold, rate_limit
+from tests.slack.stand_in import BOT_TOKEN, FINANCE, GENERAL, MANAGERS, Hold, rate_limit
 
 
 class ByHand:
@@ -185,14 +187,27 @@ async def test_an_answer_that_is_not_slacks_is_a_failure_to_try_again(slack, run
     assert not raised.value.lasting
 
 
-async def test_retry_after_holds_back_every_call_of_that_method(slack, run):
-    slack.faults["chat.postMessage"], worker = [rate_limit(600)], run.worker()
+@pytest.mark.parametrize(("status", "error"), [(429, "ratelimited"), (200, "rate_limited"), (503, None)])
+async def test_retry_after_holds_back_every_call_of_that_method(slack, run, status, error):
+    body = {"text": json.dumps({"ok": False, "error": error}), "content_type": "application/json"} if error else {}
+    slack.faults["chat.postMessage"] = [web.Response(status=status, headers={"Retry-After": "600"}, **body)]
+    worker = run.worker()
     other = ByHand(run.client, await propose(run.client, "refund", amount=50))
     for each in (run, other):
         with pytest.raises(SlackError) as raised:
             await each.deliver(worker=worker)
         assert timedelta(seconds=500) < raised.value.retry_after <= timedelta(seconds=600)
     assert len(slack.times_of("chat.postMessage")) == 1
+
+
+async def test_of_two_pauses_that_slack_asks_for_at_once_the_longer_holds(slack):
+    slack.faults["auth.test"] = [rate_limit(600), rate_limit(1)]
+    calling = api.Api(SlackSettings.load(), BOT_TOKEN)
+    await asyncio.gather(calling.bot(), calling.bot(), return_exceptions=True)
+    with pytest.raises(SlackError) as raised:
+        await calling.bot()
+    assert raised.value.retry_after > timedelta(seconds=500)
+    assert len(slack.times_of("auth.test")) == 2
 
 
 @pytest.mark.parametrize("age", [timedelta(0), timedelta(days=2)])

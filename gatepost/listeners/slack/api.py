@@ -70,15 +70,9 @@ class Api:
 
     async def call(self, method: str, **fields: Any) -> Data:
         """Raises `SlackError` unless Slack says that it is done."""
-        limited = method, fields["channel"] if method == "chat.postMessage" else None
-        if (wait := self._not_before.get(limited, 0) - monotonic()) > 0:
+        if (wait := self._not_before.get(_limited(method, fields), 0) - monotonic()) > 0:
             raise SlackError(f"Slack has asked for a pause in {method}.", RATE_LIMITED, timedelta(seconds=wait))
-        try:
-            return await self._send(method, {key: value for key, value in fields.items() if value is not None})
-        except SlackError as error:
-            if error.error == RATE_LIMITED and error.retry_after:
-                self._not_before[limited] = monotonic() + error.retry_after.total_seconds()
-            raise
+        return await self._send(method, {key: value for key, value in fields.items() if value is not None})
 
     async def messages(self, method: str, **fields: Any) -> list[Data]:
         """Those of every page, with both ends of the range."""
@@ -96,7 +90,9 @@ class Api:
         try:
             response = await self._client.api_call(method, **body)
         except SlackApiError as error:
-            raise _refusal(method, error.response) from None
+            if (refusal := _refusal(method, error.response)).retry_after:
+                self._pause(_limited(method, fields), refusal.retry_after)
+            raise refusal from None
         except Exception as error:  # aiohttp's, or the SDK's on an answer that it cannot read
             wait = AFTER_SILENCE if isinstance(error, TimeoutError) else None
             raise SlackError(f"Slack did not answer {method} ({type(error).__name__}).", None, wait) from None
@@ -105,10 +101,22 @@ class Api:
         assert isinstance(response.data, dict)
         return response.data
 
+    def _pause(self, limited: tuple[str, str | None], wait: timedelta) -> None:
+        """Calls that were under way together may be asked for different pauses, and the longest holds."""
+        self._not_before[limited] = max(self._not_before.get(limited, 0), monotonic() + wait.total_seconds())
+
+
+def _limited(method: str, fields: Data) -> tuple[str, str | None]:
+    """Slack counts posts for each channel, and other calls for each method."""
+    return method, fields["channel"] if method == "chat.postMessage" else None
+
 
 def _refusal(method: str, response: Any) -> SlackError:
     """A proxy on the way may answer with anything, and the SDK then gives aiohttp's response in place of its own."""
     status, data = getattr(response, "status_code", None) or response.status, getattr(response, "data", None)
     error = RATE_LIMITED if status == 429 else data.get("error") if isinstance(data, dict) else None
     message = f"Slack answered {method} with {error or f'status {status}'}. {_ADVICE.get(error or '', '')}"
-    return SlackError(message.strip(), error, read_retry_after(response.headers.get("Retry-After", "")))
+    refusal = SlackError(message.strip(), error, read_retry_after(response.headers.get("Retry-After", "")))
+    if refusal.retry_after and not refusal.lasting:  # as in an outage: it is a pause like any other
+        refusal.error = RATE_LIMITED
+    return refusal
