@@ -71,6 +71,20 @@ async def status(caller):
     return (await caller.get("/api/approvals")).status_code
 
 
+async def test_a_token_that_0_1_0_made_has_no_limit_and_keeps_its_entry(client, an_hour_passes):
+    token = "gp_1SWjyDbiOb9zlwNdV8lhTv4Xuc5ixWI2luVQps0MFWs"
+    entry = "Chat%20bot%3A%20%C3%A9:delegate,review:fin%20ance:"
+    entry += "da7e8f0085ff42654aa5eaf87ce341c51121b181153f433688645d06c560c346"
+    Path(".env").write_text(f"GATEPOST_TOKENS='{entry}'\n")
+    made("ana", expires=datetime.now(UTC) + HOUR)
+    revoke("ana")
+    an_hour_passes()
+    assert f"GATEPOST_TOKENS='{entry}'" in Path(".env").read_text()
+    api, acting = serving(client), {"Gatepost-User": "cfo", "Gatepost-Groups": "board"}
+    assert await status(calling(api, token, headers=acting)) == 200
+    assert await status(await signed_in(api, token)) == 200
+
+
 async def test_a_token_and_its_sign_ins_end_when_it_expires(client, an_hour_passes):
     token, lasting = made("ana", expires=datetime.now(UTC) + HOUR), made("ben")
     api = serving(client)
