@@ -192,7 +192,7 @@ async def test_where_keys_are_trusted_a_click_counts_only_through_a_server_that_
     client = await temporal.serve(app)
     request, ana = await propose(client, "refund", amount=40), slack.add_user("ana")
     await serve(client, "http")
-    assert (await slack.vote(ana, await slack.message())).startswith("Not counted")
+    assert (await slack.vote(ana, await slack.message())).startswith("Not counted: The server signs for you")
 
     monkeypatch.setenv("GATEPOST_SIGNING_KEY", str(keys["inbox"]))
     await serve(Client(client.temporal, task_queue=client.task_queue), "http")
@@ -206,6 +206,17 @@ async def test_where_keys_are_trusted_a_click_counts_only_through_a_server_that_
         call_digest(request),
     )
     await slack.message("The action is done.")
+
+
+async def test_a_key_signs_clicks_only_for_the_people_whom_it_speaks_for(slack, temporal, serve, tmp_path, monkeypatch):
+    keys = Keyring(tmp_path)
+    monkeypatch.setenv("GATEPOST_TRUSTED_KEYS", str(keys.trusted))
+    client = await temporal.serve(app)
+    request = await propose(client, "refund", amount=40)
+    monkeypatch.setenv("GATEPOST_SIGNING_KEY", str(keys["ana"]))
+    await serve(Client(client.temporal, task_queue=client.task_queue))
+    assert "does not speak for ben@example.com" in await slack.vote(slack.add_user("ben"), await slack.message())
+    assert (await client.request(request.id)).votes == []
 
 
 async def test_a_button_that_was_drawn_for_other_parameters_approves_nothing(slack, client, serve):

@@ -142,4 +142,6 @@ def _explained(error: GatepostError) -> tuple[str, str]:
         return NOT_COUNTED, f"gatepost could not find out who you are. {error} Try again."
     if isinstance(error, Refused) and error.code == Code.STALE:
         return NOT_COUNTED, "The request has been edited since that button was drawn. Read it again, and vote anew."
+    if isinstance(error, Refused) and error.code == Code.UNSIGNED:
+        return NOT_COUNTED, f"The server signs for you, so the fault is in its setup. Tell whoever runs it: “{error}”"
     return NOT_COUNTED if isinstance(error, Refused | Denied | NotFound) else UNSURE, str(error)
