@@ -16,6 +16,7 @@ from gatepost.audit.dates import Span
 from gatepost.audit.selection import events_in
 from gatepost.audit.sheet import SheetWriter
 from gatepost.audit.verify import verify
+from gatepost.core.client.delegate import DelegateClient
 from gatepost.core.model.events import EventKind
 from tests.listeners.app import gated
 from tests.stages import eventually, listed
@@ -143,7 +144,7 @@ async def test_a_sheet_has_the_answer_beside_its_comment(memory, expects, reply,
 
     client = await memory.serve(Graph("g").add_node("ask", ask))
     [request] = (await client.invoke("g")).requests
-    await client._signal_request(request.id, {"request_id": request.id, "comment": "Checked twice", **reply})
+    await DelegateClient(client).signal_request(request.id, {"comment": "Checked twice", **reply}, by=None)
     writer = SheetWriter(out := io.StringIO(newline=""))
     for event in await client.audit(request.run_id):
         writer.add(event)
