@@ -6,11 +6,11 @@ Whatever is wrong with a file is `Invalid`, and names it.
 from __future__ import annotations
 
 import os
-import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import ConfigDict, Field, ValidationError, field_validator
+from pydantic_settings import SettingsConfigDict
 
 from gatepost.core.model import identity
 from gatepost.core.model.errors import Invalid, describe, suggest
@@ -21,6 +21,7 @@ from gatepost.core.model.times import Time
 from gatepost.core.model.trust import ANYONE, TrustedKey, TrustedKeys
 from gatepost.extras import need
 from gatepost.settings import Section
+from gatepost.toml_file import read_toml
 
 if TYPE_CHECKING:
     from joserfc.jwk import OKPKey
@@ -28,8 +29,14 @@ if TYPE_CHECKING:
 KeyFile = str | os.PathLike[str]
 
 
-class KeySettings(Section):
+class SigningSettings(Section):
     signing_key: str | None = None
+
+
+class TrustSettings(Section):
+    # A deploy script that expands an unset variable must not turn the checks off.
+    model_config = SettingsConfigDict(env_ignore_empty=False)
+
     trusted_keys: str | None = None
 
 
@@ -100,13 +107,15 @@ def read_key(path: Path, *, private: bool) -> Any:
 
 def signing_key_of(given: KeyFile | None) -> SigningKey | None:
     """The key in the file given, or else in the one that the settings name, if they do."""
-    path = KeySettings.load().signing_key if given is None else given
+    path = SigningSettings.load().signing_key if given is None else given
     return None if path is None else SigningKey(_jose_key(_as_path(path, "The signing key"), private=True))
 
 
 def trusted_keys_of(given: KeyFile | None = None) -> TrustedKeys | None:
     """As `signing_key_of`. Only if no file is named does nothing need a signature."""
-    path = KeySettings.load().trusted_keys if given is None else given
+    path = given
+    if given is None and (path := TrustSettings.load().trusted_keys) == "":
+        raise Invalid("GATEPOST_TRUSTED_KEYS is empty. Name the list of keys, or remove it to take unsigned decisions.")
     return None if path is None else read_trusted_keys(_as_path(path, "The list of trusted keys"))
 
 
@@ -121,10 +130,7 @@ def read_trusted_keys(path: Path) -> TrustedKeys:
 
 
 def _entries(path: Path) -> list[dict[str, object]]:
-    try:
-        document = tomllib.loads(_text_of(path))
-    except tomllib.TOMLDecodeError as error:
-        raise Invalid(f"{path} is not valid TOML: {error}. It lists the trusted keys, each under [[keys]].") from None
+    document = read_toml(path, "It lists the trusted keys, each under [[keys]].")
     entries = document.pop("keys", [])
     if document or not isinstance(entries, list) or not all(isinstance(each, dict) for each in entries):
         found = f"has {next(iter(document))!r} at its top" if document else "has no list of keys"
@@ -167,6 +173,6 @@ def _text_of(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
     except OSError as error:
-        raise Invalid(f"Cannot read {path}: {error.strerror}.") from None
+        raise Invalid(f"{path} cannot be read: {error.strerror}.") from None
     except ValueError:
         raise Invalid(f"{path} is not UTF-8 text. Save it as UTF-8, and a key in PEM.") from None

@@ -30,7 +30,7 @@ KEY = '[[keys]]\nid = "inbox"\nfile = "inbox.key.pub"\nspeaks_for = ["*"]\n'
         (KEY.replace('"*"', '"*", "group:finance"'), "stands alone"),
         (KEY.replace('"*"', '"*@example.com"'), "no patterns"),
         (KEY.replace('"*"', '"ana", "group:"'), "needs the group's name"),
-        (KEY.replace("inbox.key.pub", "gone.pub"), "gone.pub: No such file"),
+        (KEY.replace("inbox.key.pub", "gone.pub"), "gone.pub cannot be read: No such file"),
         (KEY.replace("inbox.key.pub", "inbox.key"), "inbox.key holds a private key"),
         (KEY.replace("inbox.key.pub", "trusted.toml"), "is not an Ed25519 public key"),
         (KEY + KEY.replace("inbox.key", "ana.key"), "key 2: The id 'inbox' is taken"),
@@ -57,14 +57,21 @@ def test_files_are_read_as_windows_saves_them(keys):
 async def test_nothing_serves_without_the_list_that_it_was_given(temporal, keys):
     keys.trusted.unlink()
     for start in (lambda app: Worker(app, temporal.client), Plugin, MemoryClient):
-        with pytest.raises(Invalid, match=r"Cannot read .*trusted\.toml"):
+        with pytest.raises(Invalid, match=r"trusted\.toml cannot be read"):
             start(App())
+
+
+@pytest.mark.parametrize("blank", ["", " "])
+def test_an_empty_setting_does_not_turn_the_checks_off(monkeypatch, blank):
+    monkeypatch.setenv("GATEPOST_TRUSTED_KEYS", blank)
+    with pytest.raises(Invalid, match="GATEPOST_TRUSTED_KEYS is empty"):
+        MemoryClient(App())
 
 
 async def test_a_wrong_signing_key_is_an_error_before_anything_is_sent(keys):
     private = keys["inbox"].read_text()
     wrong = {
-        keys.folder / "gone.key": "gone.key: No such file",
+        keys.folder / "gone.key": "gone.key cannot be read: No such file",
         keys.folder / "inbox.key.pub": "inbox.key.pub is not an Ed25519 private key",
         private: "as the path of its file",
         "": "as the path of its file",
