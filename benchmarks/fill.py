@@ -12,7 +12,7 @@ from temporalio.service import RPCError
 
 from benchmarks.served import megabytes, worker_process
 from benchmarks.trial import in_parallel
-from gatepost import App, Client, Graph, Policy, Queued, Result, Unavailable
+from gatepost import App, Client, Graph, Policy, Queued, Refused, Result, Unavailable
 from gatepost.core.model import ids
 from gatepost.temporal.devserver.server import DevServer, free_port
 
@@ -97,7 +97,7 @@ async def _start(client, number):
     if number % 50 == 0:
         run = await client.invoke("chat", run_id=run_id, by=by, timeout=timedelta(minutes=10))
         if number % 100 == 0:
-            with suppress(Queued):  # a busy worker takes it later
+            with suppress(Queued, Refused):  # a busy worker takes it later, and a repeated batch has sent it
                 await client.resume(run.run_id, "Go on.", by=by)
         return
     policy = Policy(reviewers=[f"group:{group_of(number)}"], timeout=_timeout(number))
