@@ -143,6 +143,9 @@ class Readers:
         self._kept.pop(key, None)
         if not shared.history.view.fetched.items:  # parts of a context from the payload store may be 40 MB
             self._kept[key] = shared
+        # Nothing is decided on a run that has ended, and its view would only burden the garbage collector.
+        while self._kept and next(iter(self._kept.values())).history.view.closed:
+            self._kept.popitem(last=False)
         size = sum(each.history.held_bytes for each in self._kept.values())
         while len(self._kept) > KEPT_HISTORIES or size > KEPT_BYTES:
             size -= self._kept.popitem(last=False)[1].history.held_bytes

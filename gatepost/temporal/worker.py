@@ -37,6 +37,7 @@ class Worker:
         self._app, self._client = with_configured(app._deployment), client
         self._keys = trusted_keys_of()
         uncached = options.get("max_cached_workflows") == 0 and "tuner" not in options
+        stores = client.temporal.data_converter.external_storage is not None
         self._options = {
             "graceful_shutdown_timeout": duration(grace),
             "max_heartbeat_throttle_interval": HEARTBEAT,
@@ -46,6 +47,8 @@ class Worker:
             **({} if "deployment_config" in options else {"build_id": build_id.current()}),
             # With no cache, the SDK lets tasks with local activities time out if it has taken several at once.
             **({"max_concurrent_workflow_tasks": 1} if uncached else {}),
+            # Above 1, the SDK makes an asyncio task for every payload, even with no store to fetch it from.
+            **({} if stores else {"max_workflow_task_external_storage_concurrency": 1}),
             **options,
         }
         self._stack = AsyncExitStack()
