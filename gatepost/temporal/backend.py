@@ -5,6 +5,7 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from time import monotonic
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import TaskQueueType
@@ -40,6 +41,7 @@ from gatepost.temporal.workflows.payloads import raw, unwrap, wrap
 SUCCESSOR = "gatepost.successor"
 POLL_GAP = timedelta(seconds=70)
 """An idle worker polls once a minute."""
+DELETE_SECONDS = 60.0
 
 
 class TemporalBackend:
@@ -154,8 +156,9 @@ class TemporalBackend:
                 async with reaching(temporal, run_id):
                     await temporal.workflow_service.delete_workflow_execution(request, retry=True)
         # The server deletes in the background.
+        until = monotonic() + DELETE_SECONDS
         with suppress(NotFound):
-            for _ in range(600):
+            while monotonic() < until:
                 async with reaching(temporal, run_id):
                     await temporal.get_workflow_handle(run_id, run_id=execution_ids[-1]).describe()
                 await asyncio.sleep(0.1)

@@ -170,6 +170,25 @@ async def test_a_retry_that_a_delete_has_overtaken_does_not_bring_the_run_back(t
     assert tries == ["refund"]
 
 
+async def test_the_wait_for_a_delete_is_bounded_by_time_however_slow_the_link(temporal, monkeypatch):
+    client = await temporal.serve(Graph("g").add_node("ask", lambda ctx: Result.interrupted("Ship it?")))
+    run, service, looks = await client.invoke("g"), client.temporal.workflow_service, []
+
+    async def look_from_afar(request, describe=service.describe_workflow_execution, **options):
+        looks.append(request)
+        await asyncio.sleep(0.5)
+        return await describe(request, **options)
+
+    async def accept_and_put_off(request, **options):
+        monkeypatch.setattr(service, "describe_workflow_execution", look_from_afar)
+
+    monkeypatch.setattr(service, "delete_workflow_execution", accept_and_put_off)
+    monkeypatch.setattr("gatepost.temporal.backend.DELETE_SECONDS", 1)
+    with pytest.raises(Unavailable, match="has not carried it out yet"):
+        await client.delete(run.run_id)
+    assert 1 <= len(looks) <= 2
+
+
 async def test_a_delete_that_a_retry_has_overtaken_is_refused(temporal):
     client = await temporal.serve(failing_twice()[0])
     run_id = (await client.invoke("g")).run_id
