@@ -28,7 +28,7 @@ from gatepost.core.worker import cel, replies, run_node
 from gatepost.mcp import upstream
 from gatepost.mcp.config import ServerEntry
 from gatepost.settings import Section
-from gatepost.temporal import client, rpc
+from gatepost.temporal import backend, client, rpc
 from gatepost.temporal.host import FETCH_SECONDS
 from gatepost.temporal.workflows import attributes, run
 from tests.docs.signatures import spell
@@ -228,7 +228,8 @@ LIMITS = {
     "A worker's silence": run.HEARTBEAT_TIMEOUT,
     "The wait for a worker": timedelta(seconds=signaling.WORKER_WAIT_SECONDS),
     "The wait to connect": timedelta(seconds=client.CONNECT_SECONDS),
-    "The wait for Temporal": timedelta(seconds=rpc.ANSWER_SECONDS),
+    "The wait for Temporal to answer": timedelta(seconds=rpc.ANSWER_SECONDS),
+    "The wait for Temporal to carry out": timedelta(seconds=backend.DELETE_SECONDS),
     "The wait for the payload store": timedelta(seconds=FETCH_SECONDS),
     "The wait for an MCP server": timedelta(seconds=upstream.LISTING_SECONDS),
     "A call to an MCP server": ServerEntry.model_fields["timeout"].default,
