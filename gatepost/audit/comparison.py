@@ -102,10 +102,11 @@ def _of_call(signal: Decision, call: str | None, request: Request, before: Reque
     if verdict != "reassign" and not edit:
         yield from _differ("revision", signal.revision, request.revision)
     shown = request.model_copy(update={"params": before.params}) if edit and before is not None else request
-    if (before is not None or not edit) and call != call_digest(shown):
+    shown_is_known = before is not None or not edit
+    if shown_is_known and call != call_digest(shown):
         yield "it was signed for another action, other parameters or another time"
     if signal.params is not None:
-        yield from _of_edit(signal.params, request.params, shown.params if before is not None or not edit else None)
+        yield from _of_edit(signal.params, request.params, shown.params if shown_is_known else None)
 
 
 def _of_edit(changes: Json, after: Json, before: Json) -> Iterator[str]:

@@ -32,11 +32,16 @@ async def shown_request(
     return request
 
 
+def revision_of(shown: Request | None, given: int | None) -> int:
+    """That of the request that was shown, or else the one given, by default 1."""
+    return (given or 1) if shown is None else shown.revision
+
+
 async def vote(
     client: Client, request_id: str, shown: Request | None, revision: int | None, by: str | None, **fields: object
 ) -> Request:
-    """For the call that was `shown`, whatever the run has by now. With none shown, for `revision`, by default 1."""
-    fields |= {"revision": shown.revision if shown is not None else revision or 1}
+    """For the call that was `shown`, if one was, whatever the run has by now."""
+    fields |= {"revision": revision_of(shown, revision)}
     seen = None if shown is None else call_digest(shown)
     return await DelegateClient(client).signal_request(request_id.strip(), fields, by=by, seen=seen)
 

@@ -88,12 +88,12 @@ async def reject(
 ) -> None:
     """Reject a request."""
     from gatepost import Client
-    from gatepost.cli.confirming import shown_request
+    from gatepost.cli.confirming import revision_of, shown_request
     from gatepost.cli.views import print_request
 
     client = await Client.connect()
     shown = None if revision else await shown_request(client, request_id, by, "Reject this?", as_json)
-    seen = (revision or 1) if shown is None else shown.revision
+    seen = revision_of(shown, revision)
     request = await client.reject(request_id, by=by, groups=groups or (), comment=comment, revision=seen, id=id)
     (print_json if as_json else print_request)(request)
 
