@@ -65,13 +65,17 @@ class Waiters:
         """A poll for every step costs Temporal about as much as the step. After a pause, one takes several.
 
         The pause is a small part of how long the run has been executing. It grows when many execute at once, and
-        is then never longer than they take to get their turn.
+        is then never longer than they take to get their turn. There is none before the answer to a start or a
+        signal, which may be all that the caller waits for.
         """
         if not history.view.busy or self._quiet_for(history.run_id) > 1:
             self._busy_since.pop(history, None)
             return 0
         busy_for = monotonic() - self._busy_since.setdefault(history, monotonic())
-        self._busy = {each for each in self._busy if self._quiet_for(each.run_id) <= 1} | {history}
+        self._busy.add(history)
+        if not history.view.stepping:
+            return 0
+        self._busy = {each for each in self._busy if self._quiet_for(each.run_id) <= 1}
         crowded = min(PAUSE_PER_RUN * max(len(self._busy) - 2, 0), 2 * busy_for, LONGEST_PAUSE)
         return max(crowded, min(busy_for / 20, 0.05) if busy_for > 0.2 else 0)
 

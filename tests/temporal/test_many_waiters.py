@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from gatepost import App, Client, Policy, Risk, action
+from gatepost import App, Client, Graph, Policy, Result, Risk, action
 from gatepost.temporal import waiters
 from gatepost.temporal.devserver import server as devserver
 from gatepost.temporal.history import HistoryParser
@@ -187,3 +187,25 @@ async def test_a_waiter_never_sees_a_workflow_task_half_read(temporal, monkeypat
     await reader.advance()
     assert reader.view.open[run.requests[0].id].comments
     await catching_up
+
+
+@pytest.mark.parametrize("local", [False, True])
+async def test_polls_pause_between_steps_but_not_before_the_answer_to_a_start_or_a_signal(temporal, monkeypatch, local):
+    async def think(ctx):
+        await asyncio.sleep(0.05)
+        return Result.done("sent") if ctx.reply else Result.interrupted("Send it?")
+
+    async def start_and_answer():
+        run = await client.invoke("think")
+        return (await client.resume(run.run_id, "approve")).text
+
+    def noted(self, history):
+        pauses.append(pause(self, history))
+        return pauses[-1]
+
+    client = await temporal.serve(App(Graph("think").add_node("think", think, local=local)))
+    pauses, pause = [], waiters.Waiters._pause
+    monkeypatch.setattr(waiters.Waiters, "_pause", noted)
+    assert await asyncio.gather(*(start_and_answer() for _ in range(12))) == ["sent"] * 12
+    assert len(pauses) >= 24
+    assert any(pauses) != local  # local nodes are part of the workflow task that answers

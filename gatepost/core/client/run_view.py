@@ -120,6 +120,11 @@ class RunView:
         return self.status is RunStatus.RUNNING or self.cancelling or self._judged < len(self._signals)
 
     @property
+    def stepping(self) -> bool:
+        """Whether it is between steps, and has dealt with its start and every signal."""
+        return self.begun and self.status is RunStatus.RUNNING and not (self.cancelling or self._unjudged)
+
+    @property
     def at_rest(self) -> bool:
         """Not busy, and with nothing unseen: what comes during a workflow task enters the history only after it."""
         return self.status.ended or not (self.busy or self.mid_task)
