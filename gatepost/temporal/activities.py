@@ -12,6 +12,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError
 
+from gatepost.core.graph.sink import writing_to
 from gatepost.core.model.errors import clip
 from gatepost.core.protocol.stream import Pace, Window
 from gatepost.core.worker.dispatcher import dispatch
@@ -36,7 +37,10 @@ class Activities:
     async def run(self, args: Sequence[RawValue]) -> RawValue:
         info, data = activity.info(), unwrap(args[0]) if args else b""
         try:
-            async with LocalSink().serving() if info.is_local else _heartbeating(info, data, self._turn(info)):
+            if info.is_local:
+                with writing_to(LocalSink()):
+                    return raw(await dispatch(self._served, info.activity_type, data, self._host))
+            async with _heartbeating(info, data, self._turn(info)):
                 return raw(await dispatch(self._served, info.activity_type, data, self._host))
         except Exception as error:
             if _fits_history(error):

@@ -86,6 +86,8 @@ class TemporalHost:
         seconds = min(FETCH_SECONDS, (info.start_to_close_timeout or timedelta.max).total_seconds() / 2)
         until = asyncio.get_running_loop().time() + seconds
         context = await self._load_context(digest)
+        if not context.parts:
+            return context
         try:
             async with asyncio.timeout_at(until):
                 return context.whole(

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 
 from gatepost.core.client.streams import Streams, Windows
+from gatepost.core.graph.sink import writing_to
 from gatepost.core.protocol.activities import ActivityTask
 from gatepost.core.protocol.stream import Pace, Window
 from gatepost.core.worker.publisher import LocalSink, Publisher
@@ -23,7 +24,7 @@ class MemoryStreams(Streams):
     async def serving(self, run_id: str, task: ActivityTask, input: bytes, attempt: int) -> AsyncIterator[None]:
         """Around an attempt, which may then stream."""
         if task.local:
-            async with LocalSink().serving():
+            with writing_to(LocalSink()):
                 yield
             return
 

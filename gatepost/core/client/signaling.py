@@ -27,12 +27,13 @@ async def send_signal(
 ) -> tuple[Reader, Receipt]:
     """Raises `Refused` or `Queued` unless the signal counted."""
     fields = {"id": uuid4().hex[:16], **fields}
-    signal, as_released = _readings(name, fields)
+    signal = _valid(name, fields)
     reader = await _read(backend, run_id, signal, skip_context=skip_context)
     earlier = reader.view.receipt(signal)
     if isinstance(signal, Decision) and (earlier is None or earlier.code is Code.UNSIGNED):
         fields = _addressed(backend, reader.view, signal, fields, signer)
-        signal, as_released = _readings(name, fields)
+        signal = _valid(name, fields)
+    as_released = read_signal(name, [dump(fields)], upgrade=lambda engine: False)
     if reader.view.receipt(signal) is None and not reader.view.closed and not _too_new(reader.view, as_released):
         await backend.signal(run_id, name, dump(fields))
         reader = await _judged(backend, reader, signal, as_released)
@@ -44,12 +45,11 @@ async def send_signal(
     return reader, receipt
 
 
-def _readings(name: str, fields: dict[str, Json]) -> tuple[Signal, Signal]:
-    """The signal as this release reads it, and as the first would."""
+def _valid(name: str, fields: dict[str, Json]) -> Signal:
     signal = read_signal(name, [dump(fields)])
     if isinstance(signal, MalformedSignal):
         raise Refused(Refusal(Code.INVALID, signal.reason, signal.errors).receipt(signal))
-    return signal, read_signal(name, [dump(fields)], upgrade=lambda engine: False)
+    return signal
 
 
 def _addressed(

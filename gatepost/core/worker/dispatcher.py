@@ -70,8 +70,9 @@ async def dispatch(served: ServedApp, name: str, data: bytes, host: Host) -> byt
 
 async def _values_of(data: bytes, what: str, host: Host) -> Values:
     """The values that an input refers to."""
-    values, names = Values(), dict.fromkeys(ref.value for ref in read_packing(data, what).refs)
-    if names:
+    values = Values()
+    if refs := read_packing(data, what).refs:
+        names = dict.fromkeys(ref.value for ref in refs)
         held = await host.values(names)
         for name in names:
             values.add(name, held[name])

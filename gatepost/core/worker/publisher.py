@@ -143,8 +143,3 @@ class LocalSink(Sink):
         if not self._warned:
             self._warned = True
             log().warning("a local node cannot stream, so its chunks are dropped; take local=True off its add_node()")
-
-    @asynccontextmanager
-    async def serving(self) -> AsyncIterator[None]:
-        with writing_to(self):
-            yield

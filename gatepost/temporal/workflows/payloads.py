@@ -8,7 +8,9 @@ from gatepost.core.protocol.version import Versioned, encode
 
 
 def raw(data: bytes) -> RawValue:
-    return RawValue(Payload(metadata={"encoding": b"json/plain"}, data=data))
+    payload = Payload(data=data)
+    payload.metadata["encoding"] = b"json/plain"
+    return RawValue(payload)
 
 
 def wrap(value: object) -> RawValue:
