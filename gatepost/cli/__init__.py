@@ -1,5 +1,6 @@
 """The `gatepost` command. Its modules import the engine only inside a command, so that `--help` is quick."""
 
+import sys
 from importlib import import_module
 
 import typer
@@ -40,4 +41,6 @@ def main() -> None:
 def _add(group: typer.Typer, commands: list[str]) -> None:
     for entry in commands:
         module, _, name = entry.partition(":")
-        group.command(name)(guarded(getattr(import_module(f"gatepost.cli.{module}"), name)))
+        command = getattr(import_module(f"gatepost.cli.{module}"), name)
+        # A command that is not named is only listed. Reading the options of all would be a tenth of the start.
+        group.command(name, help=command.__doc__)(guarded(command) if name in sys.argv else lambda: None)
