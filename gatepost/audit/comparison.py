@@ -12,10 +12,9 @@ from gatepost.core.model.grant import GrantSignal, has_terms
 from gatepost.core.model.request import Request
 from gatepost.core.model.serialization import Json, canonical, dump
 from gatepost.core.model.signals import Decision, ReassignSignal
-from gatepost.core.model.signing import action_digest, call_digest
+from gatepost.core.model.signing import FRESH, action_digest, call_digest
 from gatepost.core.model.times import in_words
 from gatepost.core.model.trust import Verified
-from gatepost.core.worker.check_signature import FRESH
 from gatepost.core.worker.replies import read_verdict
 
 _KINDS = {

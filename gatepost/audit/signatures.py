@@ -1,7 +1,7 @@
 """Checks the signed decisions of an export against the trusted keys, with no server. It holds one run at a time."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
@@ -61,7 +61,7 @@ class SignatureCheck:
     """Give it each event of the export, in order."""
 
     def __init__(self, keys: TrustedKeys, header: dict[str, Json]) -> None:
-        self._keys, self._header = keys, header
+        self._keys, self._header = replace(keys, source="the list of trusted keys"), header
         self._verified, self._unchecked = Counter[str](), Counter[str]()
         self._findings: list[Finding] = []
         self._failed = 0
@@ -103,7 +103,7 @@ class SignatureCheck:
         try:
             signed = self._keys.verify(event.signature, event.received_at or event.time)
         except Refusal as refusal:
-            return [refusal.message.replace("in GATEPOST_TRUSTED_KEYS", "that is trusted")]
+            return [refusal.message]
         if found := list(differences(event, signed, self._header.get("namespace"), self._before(event, signed))):
             return found
         self._verified[signed.key] += 1

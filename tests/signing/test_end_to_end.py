@@ -62,7 +62,7 @@ async def test_only_signed_votes_get_a_refund_paid_and_the_export_proves_them_wi
     verified = await writer("audit", "verify", "r.jsonl", "--trusted-keys", "trusted.toml")
     assert "2 verified: 1 by the key ana, 1 by the key ben" in verified.out
     (tmp_path / "trusted.toml").write_text(entries[0])
-    assert "not that of any key that is trusted" in (await worker("audit", "verify", "r.jsonl", code=1)).out
+    assert "not that of any key in the list of trusted keys" in (await worker("audit", "verify", "r.jsonl", code=1)).out
 
 
 async def test_a_vote_that_the_typescript_example_signs_counts(keys, temporal, tmp_path, paid):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import ConfigDict, Field, StrictStr
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from joserfc.jwk import OKPKey
 
 ALGORITHM = "Ed25519"
+FRESH = timedelta(minutes=5)
+"""A history keeps the signals that were refused too. Nobody may send one again on a day when it would count."""
 
 
 class Claims(Record):

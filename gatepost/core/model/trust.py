@@ -74,7 +74,10 @@ class Verified:
 
 @dataclass(frozen=True)
 class TrustedKeys:
+    """`source` is what a refusal calls the list."""
+
     keys: tuple[TrustedKey, ...]
+    source: str = "GATEPOST_TRUSTED_KEYS"
 
     def verify(self, signature: str | None, received: datetime | None) -> Verified:
         """What a key signed that may speak for its sender, or else `Refusal`. The caller checks what it was made for.
@@ -105,7 +108,7 @@ class TrustedKeys:
                 f"The signature is no compact JWS with alg {ALGORITHM}: {clip(describe(error), 200)}"
             ) from None
         if signer is None:
-            raise unsigned("The signature is not that of any key in GATEPOST_TRUSTED_KEYS.")
+            raise unsigned(f"The signature is not that of any key in {self.source}.")
         return signer, token.payload
 
 

@@ -1,16 +1,13 @@
 """Checks the signature of a `resume` signal, as it arrives."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from gatepost.core.model.request import Request
 from gatepost.core.model.signals import Decision, ReassignSignal
-from gatepost.core.model.signing import call_digest, needs_signature
+from gatepost.core.model.signing import FRESH, call_digest, needs_signature
 from gatepost.core.model.times import in_words
 from gatepost.core.model.trust import TrustedKeys, unsigned
 from gatepost.core.worker.host import Host
-
-FRESH = timedelta(minutes=5)
-"""A history keeps the signals that were refused too. Nobody may send one again on a day when it would count."""
 
 
 async def signing_key(
