@@ -46,6 +46,11 @@ STATUSES = {
 }
 
 
+def unsigned_advice(refused: GatepostError) -> str:
+    """For a reviewer whose vote lacked a trusted signature, and who can do nothing about it but tell someone."""
+    return f"The server signs for you, so the fault is in its setup. Tell whoever runs it, and quote this: “{refused}”"
+
+
 class Denied(GatepostError):
     """The server itself turns a request away. `code` is one of `STATUSES`."""
 

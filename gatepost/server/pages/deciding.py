@@ -8,13 +8,13 @@ from gatepost.core.model.errors import Invalid
 from gatepost.core.model.receipt import Code, Refusal, Refused
 from gatepost.core.model.request import Request, kind_of, may_not_approve, stage_policy
 from gatepost.core.model.serialization import Json, parse
-from gatepost.core.model.signing import call_digest
 from gatepost.server.access import Access
 from gatepost.server.pages.difference import difference, edit_of
 from gatepost.server.pages.draft import Draft, Notice, answer_form, edit_form, may_not_mean_approval
 from gatepost.server.pages.edit_preview import params_after
 from gatepost.server.pages.fields import Field, Posted
 from gatepost.server.pages.notices import MISTYPED, stale, unsigned
+from gatepost.server.pages.posting import was_shown
 from gatepost.server.pages.wording import verdict
 from gatepost.server.voting import Decision
 
@@ -73,7 +73,7 @@ class Submission:
         return self._draft if self._was_shown(request) else self._outdated(_STALE)
 
     def _was_shown(self, request: Request) -> bool:
-        return request.revision == self._revision and (self._call is None or self._call == call_digest(request))
+        return was_shown(request, self._text("revision"), self._text("call"))
 
     def _outdated(self, notice: Notice | None) -> Draft:
         return replace(self._words_only(), unsent=self._draft.form, notice=notice)

@@ -12,7 +12,7 @@ from gatepost.core.model.events import Event
 from gatepost.core.model.outcome import Ending
 from gatepost.core.model.policy import approvals_needed
 from gatepost.core.model.request import Comment, Reassignment, Request, Vote, answer_of, kind_of, stage_start
-from gatepost.core.model.serialization import Json
+from gatepost.core.model.serialization import Json, dump
 from gatepost.core.model.signing import needs_signature
 from gatepost.server.access import Access, Case
 from gatepost.server.pages import timeline
@@ -59,10 +59,16 @@ class Detail:
 
     def event_of(self, vote: Vote) -> Event | None:
         """The one with its receipt and signature: the first such event whose request has it as the last vote."""
-        judged = (each for each in self.case.events if each.receipt is not None)
-        return next((each for each in judged if each.request is not None and each.request.votes[-1:] == [vote]), None)
+        return self._events_by_vote.get(dump(vote))
 
-    @property
+    @cached_property
+    def _events_by_vote(self) -> dict[bytes, Event]:
+        judged = (each for each in reversed(self.case.events) if each.receipt is not None)
+        return {
+            dump(each.request.votes[-1]): each for each in judged if each.request is not None and each.request.votes
+        }
+
+    @cached_property
     def marks_unsigned(self) -> bool:
         """Where nobody signs, a vote with no signature is nothing to point out."""
         in_use = self.server_signs or any(each.signature for each in self.case.events)

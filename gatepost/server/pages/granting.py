@@ -17,7 +17,7 @@ from gatepost.server.pages.grants import draw_grant, grant_link
 from gatepost.server.pages.links import request_link
 from gatepost.server.pages.notices import MISTYPED, stale, unsigned
 from gatepost.server.pages.person import Person
-from gatepost.server.pages.posting import Posting
+from gatepost.server.pages.posting import Posting, was_shown
 from gatepost.server.pages.rendering import render
 from gatepost.server.pages.selection import why_not_selectable
 from gatepost.server.refusals import note_refusal
@@ -57,8 +57,7 @@ async def _submitted(access: Access, posting: Posting) -> Response:
     if why_not := _why_not(request, access):
         notice = Notice("warn", "That cast no vote and made no grant", why_not)
         return render(http, "problem.html", 409, notice=notice)
-    other_call = posting.text("call") not in ("", site_of(http).digest_of(request))
-    if other_call or posting.text("revision") != str(request.revision):
+    if not was_shown(request, posting.text("revision"), posting.text("call")):
         return _draw(http, _form(request), _STALE)
     if confirms:
         return await _confirmed(access, posting, request)

@@ -6,6 +6,7 @@ from gatepost.core.model.errors import GatepostError, clip
 from gatepost.core.model.request import kind_of
 from gatepost.server.access import Case
 from gatepost.server.pages.draft import Notice
+from gatepost.server.problems import unsigned_advice
 
 MISTYPED = Notice("bad", "Nothing was sent", "Correct what is marked, and try again.")
 UNSURE = Notice(
@@ -30,12 +31,7 @@ def stale(what_now: str) -> Notice:
 
 
 def unsigned(refused: GatepostError) -> Notice:
-    """A reviewer can do nothing about it but tell someone."""
-    return Notice(
-        "bad",
-        "That did not count: it lacks a trusted signature",
-        f"The server signs for you, so the fault is in its setup. Tell whoever runs it, and quote this: “{refused}”",
-    )
+    return Notice("bad", "That did not count: it lacks a trusted signature", unsigned_advice(refused))
 
 
 def other_person(named: str, signed_in: str | None) -> Notice:

@@ -9,6 +9,8 @@ from starlette.responses import Response
 
 from gatepost.core.model import identity
 from gatepost.core.model.errors import TimedOut, Unavailable
+from gatepost.core.model.request import Request
+from gatepost.core.model.signing import call_digest
 from gatepost.server.access import Access
 from gatepost.server.dependencies import access_of
 from gatepost.server.pages import notices
@@ -19,6 +21,11 @@ from gatepost.server.problems import STATUSES, Denied
 from gatepost.server.refusals import note_refusal
 
 MOST_FIELDS = 10_000
+
+
+def was_shown(request: Request, revision: str, call: str) -> bool:
+    """Whether a form with these fields was drawn for the request as it is now. A server that signs fills `call`."""
+    return revision == str(request.revision) and (not call or call == call_digest(request))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from gatepost.listeners.slack.blocks import brief, inert, line, quote, rich_text
 from gatepost.listeners.slack.mapping import Mapping
 from gatepost.listeners.slack.message import APPROVE
 from gatepost.listeners.slack.subject import may_approve, may_reject
-from gatepost.server.problems import Denied
+from gatepost.server.problems import Denied, unsigned_advice
 from gatepost.server.site import Site
 from gatepost.server.slack.dialog import Ballot, dialog_for, read_dialog, still_sending
 from gatepost.server.slack.people import People
@@ -143,5 +143,5 @@ def _explained(error: GatepostError) -> tuple[str, str]:
     if isinstance(error, Refused) and error.code == Code.STALE:
         return NOT_COUNTED, "The request has been edited since that button was drawn. Read it again, and vote anew."
     if isinstance(error, Refused) and error.code == Code.UNSIGNED:
-        return NOT_COUNTED, f"The server signs for you, so the fault is in its setup. Tell whoever runs it: “{error}”"
+        return NOT_COUNTED, unsigned_advice(error)
     return NOT_COUNTED if isinstance(error, Refused | Denied | NotFound) else UNSURE, str(error)
