@@ -1,5 +1,6 @@
 """Lists runs and open requests from Temporal's visibility store. A listing lags, so nothing is decided from one."""
 
+import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import aclosing, suppress
@@ -25,6 +26,7 @@ from gatepost.temporal.visibility import CLOSED, exact, in_any_division, narrowi
 from gatepost.temporal.workflows.attributes import INBOX, MARK, REQUESTS, STARTER, STATUS, WAITING_FOR, Settled, starter
 
 Rows = AsyncIterator[WorkflowExecutionInfo]
+Pages = AsyncGenerator[Sequence[WorkflowExecutionInfo]]
 
 MAY_HAVE_SETTLED = f"(WorkflowType != '{ids.APPROVAL}' OR {INBOX.name} IS NULL)"
 """An approval outside a graph has one request, so while that is open it has settled nothing."""
@@ -42,6 +44,7 @@ _BY_STATUS = {
     RunStatus.FAILED: f"(ExecutionStatus = 'Failed' OR {STATUS.name} = 'failed')",
     RunStatus.CANCELLED: f"(ExecutionStatus IN ('Canceled', 'Terminated') OR {STATUS.name} = 'cancelled')",
 }
+_COMPLETED = Execution.WORKFLOW_EXECUTION_STATUS_COMPLETED
 _AT_REST = (RunStatus.WAITING, RunStatus.STALLED)
 _QUERYABLE = datetime(2000, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 """Temporal counts nanoseconds in 64 bits."""
@@ -82,8 +85,10 @@ class Listing:
     def closed_query(self, since: datetime) -> str:
         return f"{self._ours} AND {CLOSED} AND CloseTime > '{since.isoformat()}'"
 
-    async def rows(self, query: str) -> AsyncIterator[WorkflowExecutionInfo]:
-        async for page in self._pages(query, 1000):
+    async def rows(self, query: str, *, read_ahead: bool = False) -> AsyncIterator[WorkflowExecutionInfo]:
+        """`read_ahead` is for a caller who will take them all."""
+        pages = self._pages(query, 1000)
+        async for page in _reading_ahead(pages) if read_ahead else pages:
             for info in filter(self._holds, page):
                 yield info
 
@@ -106,7 +111,7 @@ class Listing:
     async def waiting(self, rows: Rows | None = None, seen: set[str] | None = None) -> AsyncIterator[Waiting]:
         """The runs of these rows, or all with an open request. Those in `seen` are left out, and the rest added."""
         seen = set() if seen is None else seen
-        async for info in rows or self.rows(self.waiting_query):
+        async for info in rows or self.rows(self.waiting_query, read_ahead=True):
             if (run_id := info.execution.workflow_id) not in seen:
                 seen.add(run_id)
                 yield Waiting(run_id, await self._requests(info))
@@ -201,7 +206,7 @@ class Listing:
                 latest.setdefault(info.execution.workflow_id, info.execution.run_id)
         return {each.execution_id for each in ended if latest.get(each.run_id, each.execution_id) != each.execution_id}
 
-    async def _pages(self, query: str, size: int, first: int = 0) -> AsyncGenerator[Sequence[WorkflowExecutionInfo]]:
+    async def _pages(self, query: str, size: int, first: int = 0) -> Pages:
         """For a reader that may stop early, the pages grow to their size from that of the `first`."""
         temporal = self._temporal
         request = ListWorkflowExecutionsRequest(namespace=temporal.namespace, query=query, page_size=first or size)
@@ -220,10 +225,21 @@ class Listing:
             request.next_page_token, request.page_size = response.next_page_token, min(5 * request.page_size, size)
 
 
+async def _reading_ahead(pages: Pages) -> Pages:
+    """The server finds the next page while the caller parses this one."""
+    following = asyncio.ensure_future(anext(pages, None))
+    try:
+        while (page := await following) is not None:
+            following = asyncio.ensure_future(anext(pages, None))
+            await asyncio.sleep(0)  # so that it is asked for now
+            yield page
+    finally:
+        following.cancel()
+
+
 def _may_be_a_run(info: WorkflowExecutionInfo) -> bool:
     """The app's own workflows may share the task queue. A run never completes without writing its status."""
-    completed = info.status == Execution.WORKFLOW_EXECUTION_STATUS_COMPLETED
-    unsigned = completed and STATUS.name not in info.search_attributes.indexed_fields
+    unsigned = info.status == _COMPLETED and STATUS.name not in info.search_attributes.indexed_fields
     return not unsigned and not info.execution.workflow_id.startswith(ids.RESERVED)
 
 

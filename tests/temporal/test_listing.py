@@ -8,7 +8,7 @@ import pytest
 
 from gatepost import Client, Unavailable
 from gatepost.server.app import create_app
-from gatepost.temporal import rpc
+from gatepost.temporal import listing, rpc
 from gatepost.temporal.devserver import server as devserver
 from tests.server.sites import calling, settings_for
 
@@ -30,6 +30,34 @@ async def test_listings_over_temporals_rate_limit_wait_their_turn_but_not_for_ev
         errors = [each for each in results if isinstance(each, Exception)]
         assert {type(error) for error in errors} == {Unavailable}
         assert LIMIT in str(errors[0])
+
+
+async def test_a_listing_reads_one_page_ahead_and_a_page_that_fails_comes_after_those_before_it():
+    async def pages():
+        for number in range(2):
+            asked.append(number)
+            yield [number]
+        raise Unavailable("down")
+
+    asked, reading = [], listing._reading_ahead(pages())
+    assert (await anext(reading), asked) == ([0], [0, 1])
+    assert await anext(reading) == [1]
+    with pytest.raises(Unavailable, match="down"):
+        await anext(reading)
+
+
+async def test_a_listing_that_is_given_up_stops_reading_ahead():
+    async def pages():
+        yield [0]
+        try:
+            await asyncio.Future()
+        finally:
+            stopped.set()
+
+    stopped, reading = asyncio.Event(), listing._reading_ahead(pages())
+    assert await anext(reading) == [0]
+    await reading.aclose()
+    assert await asyncio.wait_for(stopped.wait(), 10)
 
 
 def test_compose_raises_the_limit():

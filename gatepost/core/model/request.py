@@ -13,7 +13,7 @@ from gatepost.core.model.errors import GatepostError
 from gatepost.core.model.policy import Policy, Risk, after_escalation, approvals_needed, stage_of
 from gatepost.core.model.preview import Block
 from gatepost.core.model.request_kind import APPROVAL, QUESTION, RequestKind
-from gatepost.core.model.serialization import Json, Record, Since
+from gatepost.core.model.serialization import EMPTY_LIST, Json, Record, Since
 
 
 class RequestStatus(StrEnum):
@@ -142,13 +142,13 @@ class Request(Record):
     params: Json = None
     form: dict[str, Json] | None = None
     policy: Policy = Policy()
-    also_among: list[list[str]] = []
+    also_among: list[list[str]] = EMPTY_LIST
     started_by: str | None = None
-    also_started_by: list[str] = []
+    also_started_by: list[str] = EMPTY_LIST
     opened_at: datetime
     deadline: datetime | None = None
     escalated: bool = False
-    votes: list[Vote] = []
+    votes: list[Vote] = EMPTY_LIST
     claimed_by: str | None = None
     claimed_until: datetime | None = None
     bars_starter: Flag = False
@@ -156,9 +156,9 @@ class Request(Record):
     stage: Annotated[int, Since(2)] = 1
     stage_opened_at: Annotated[datetime | None, Since(2)] = None
     final_deadline: Annotated[datetime | None, Since(2)] = None
-    comments: Annotated[list[Comment], Since(2)] = []
-    reassignments: Annotated[list[Reassignment], Since(2)] = []
-    preview: Annotated[list[Block], Since(2)] = []
+    comments: Annotated[list[Comment], Since(2)] = EMPTY_LIST
+    reassignments: Annotated[list[Reassignment], Since(2)] = EMPTY_LIST
+    preview: Annotated[list[Block], Since(2)] = EMPTY_LIST
     preview_error: Annotated[str | None, Since(2)] = None
     not_before: Annotated[datetime | None, Since(2)] = None
     grant: Annotated[str | None, Since(2)] = None
@@ -252,8 +252,9 @@ def received_entries(request: Request, stage: int, by: str | None) -> set[str]:
 
 def is_own(request: Request, by: str | None, stage: int | None = None) -> bool:
     """Whether this person started the run, and so may do nothing but reject the request."""
-    barred = request.bars_starter or (kind_of(request).bars_starter and not stage_policy(request, stage).self_approval)
-    return barred and _may_have_started(request, by)
+    if not _may_have_started(request, by):
+        return False
+    return request.bars_starter or (kind_of(request).bars_starter and not stage_policy(request, stage).self_approval)
 
 
 def may_not_approve(request: Request, by: str | None, stage: int | None = None) -> bool:
@@ -267,11 +268,12 @@ def starters(request: Request) -> list[str]:
 
 
 def _may_have_started(request: Request, by: str | None) -> bool:
-    return any(by is None or identity.same(starter, by) for starter in starters(request))
+    names = starters(request)
+    return bool(names) if by is None else identity.fold(by) in map(identity.fold, names)
 
 
 def has_voted(request: Request, by: str | None) -> bool:
-    return any(identity.same(vote.by, by) for vote in request.votes)
+    return bool(request.votes) and any(identity.same(vote.by, by) for vote in request.votes)
 
 
 def deciders(request: Request) -> str | None:

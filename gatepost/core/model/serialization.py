@@ -51,6 +51,8 @@ def stored_as(name: str, default: Any) -> Any:
 
 ONLY_IF_SET = Field(exclude_if=lambda value: value is None)
 """For a later field that even a full dump leaves out, so that what does not use it looks as it always did."""
+EMPTY_LIST: Any = Field(default_factory=lambda: [], json_schema_extra={"default": []})
+"""For a model that is read by the thousand: pydantic deep-copies a plain `[]`, and is slow to inspect `list`."""
 RENAMED = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
 
