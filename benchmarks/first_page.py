@@ -27,7 +27,7 @@ ROUNDS = 5
 
 
 async def cold_ms(client, page):
-    """Each time is the first request but a health check to a new process, so nothing is cached or compiled."""
+    """Each time is the first request but a health check to a new process, so no listing is cached."""
     who, path, proof, times_found = PAGES[page]
     times = []
     for _ in range(ROUNDS):

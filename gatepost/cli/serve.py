@@ -26,6 +26,7 @@ async def serve(
 ) -> None:
     """Serve the inbox, REST, A2A and MCP until SIGTERM or Ctrl-C. It runs no worker."""
     import asyncio
+    import gc
     import signal
 
     from temporalio.service import RetryConfig
@@ -42,6 +43,7 @@ async def serve(
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with http_server(client, loaded, host=host, port=port) as url:
+        gc.freeze()  # else a full collection goes through all that was imported, while a page waits
         say(f"Inbox: {url}", err=True)
         await stop.wait()
 

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any
 
 from gatepost.core.client.base import RunInput
@@ -24,7 +23,7 @@ from gatepost.core.model.request import Request, RequestStatus, sole_question
 from gatepost.core.model.run import Run, RunStatus, RunSummary
 from gatepost.core.model.serialization import Json
 from gatepost.core.model.urgency import entries_of
-from gatepost.server.cache import Found, Place
+from gatepost.server.cache import Found, Place, Viewer
 from gatepost.server.caller import Scope
 from gatepost.server.idempotency import resendable, signal_id, starting
 from gatepost.server.problems import Denied
@@ -66,9 +65,8 @@ class Access(Voting):
         self.require(Scope.REVIEW, Scope.START, Scope.AUDIT)
         anyones = (everything and self.can(Scope.AUDIT)) or (self.caller.unverified and self.can(Scope.START))
         wanted = InboxFilter(None if anyones else entries_of(self._by, self.caller.groups), graph, start)
-        mine = partial(filter, self.lists if everything else self.awaited_by)
-        listed, end = await self._site.open_requests.find(wanted, lambda listed: enough(list(mine(listed))))
-        return Found(list(mine(listed)), end)
+        viewer = Viewer((self.caller, everything), self.lists if everything else self.awaited_by)
+        return await self._site.open_requests.find(wanted, enough, viewer)
 
     async def split(self, listed: list[Request], at: Place) -> tuple[list[Request], list[Request]]:
         """Of what `inbox` gave, the requests before a place and those after it."""

@@ -1,5 +1,6 @@
 """Puts the server together."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -61,7 +62,9 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        compiling = asyncio.create_task(asyncio.to_thread(pages.compile_inbox))
         yield
+        await compiling
         await site.open_requests.close()
 
     api = _Prefixed(

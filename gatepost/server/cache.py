@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_left, bisect_right
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from time import monotonic
@@ -44,6 +44,16 @@ class Found(NamedTuple):
     end: Place | None
 
 
+class Viewer(NamedTuple):
+    """Whose requests to keep. Those with one `key` keep the same ones, whatever the time."""
+
+    key: Hashable
+    keeps: Callable[[Request], bool]
+
+
+EVERYONE = Viewer(None, lambda _: True)
+
+
 def place(request: Request) -> Place:
     """What finds a request's position in the inbox, even once it has left: its deadline, its opening and its id."""
     deadline, opened, _ = urgency(request)
@@ -56,12 +66,12 @@ class _Copy:
     def __init__(self, load: Callable[[], Awaitable[Part]], noted: Notes, pause: float = 0.0) -> None:
         self._list, self._noted, self._pause = load, noted, pause
         self.listed = Part([], False)
-        self.merged: Part | None = None
+        self.views: dict[Hashable, Part] = {}
         self.refresh: asyncio.Task[None] | None = None
         self._failure: GatepostError | None = None
         self._began, self._ended, self._took = -OLDEST, -OLDEST, 0.0
 
-    async def read(self) -> Part:
+    async def read(self, viewer: Viewer) -> Part:
         """If the last refresh failed it raises, so that an outage is never an empty inbox."""
         age = monotonic() - self._ended
         if self.refresh is None and (self._failure or age >= min(max(4 * self._took, self._pause), SLOWEST)):
@@ -73,8 +83,12 @@ class _Copy:
                 await asyncio.wait([self.refresh], timeout=QUICK)
         if self._failure:
             raise self._failure.with_traceback(None)
-        self.merged = self.merged or self._merge()
-        return self.merged
+        if EVERYONE.key not in self.views:
+            self.views[EVERYONE.key] = self._merge()
+        if viewer.key not in self.views:  # a reviewer who steps through the queue asks several times a second
+            requests, more = self.views[EVERYONE.key]
+            self.views[viewer.key] = Part(list(filter(viewer.keeps, requests)), more)
+        return self.views[viewer.key]
 
     def _merge(self) -> Part:
         listed, more = self.listed
@@ -95,7 +109,7 @@ class _Copy:
             self.refresh = None
         self._ended = monotonic()
         self._took = 0.0 if self._failure else self._ended - began
-        self.merged = None
+        self.views.clear()
 
 
 class OpenRequests:
@@ -112,12 +126,17 @@ class OpenRequests:
         """In the inbox's order. Of a long inbox, only the most urgent."""
         return (await self.find(InboxFilter(), lambda _: True)).requests
 
-    async def find(self, wanted: InboxFilter, enough: Callable[[list[Request]], bool]) -> Found:
-        """The wanted requests, and perhaps others. Of a long inbox, `enough` of the first, as far as `DEPTHS` go."""
-        if not (found := await self._whole.read()).more:
+    async def find(
+        self, wanted: InboxFilter, enough: Callable[[list[Request]], bool], viewer: Viewer = EVERYONE
+    ) -> Found:
+        """The viewer's requests: those wanted, and perhaps others. The list is shared, so it must not be changed.
+
+        Of a long inbox, `enough` of the first, as far as `DEPTHS` go.
+        """
+        if not (found := await self._whole.read(viewer)).more:
             return Found(found.requests, None)
         for depth in DEPTHS:
-            found = await (copy := self._part(wanted, depth)).read()
+            found = await (copy := self._part(wanted, depth)).read(viewer)
             if not found.more or enough(found.requests):
                 break
         return Found(found.requests, place(copy.listed.requests[-1]) if found.more else None)
@@ -144,7 +163,7 @@ class OpenRequests:
         while (oldest := next(iter(self._noted))) and now - self._noted[oldest][0] > 2 * OLDEST:
             del self._noted[oldest]
         for copy in [self._whole, *self._parts.values()]:
-            copy.merged = None
+            copy.views.clear()
 
     def just_settled(self) -> set[str]:
         """The runs in which this server saw a request settled so lately that the listing may not have it."""

@@ -42,14 +42,13 @@ class Buttons:
 
 
 def buttons_for(request: Request, access: Access) -> Buttons:
-    if not request.status.open:
-        return Buttons()
-    if is_overdue(request):
-        return Buttons("The deadline has passed, so nothing that is sent now can count.")
+    voting = for_voting(request, access)
+    if not request.status.open or is_overdue(request):
+        return voting
     name, place = access.caller.name or "", _next_place(request, access)
     movable = [] if gave_up(request, name) else [n for n in stages_left(request) if not is_barred(request, n, name)]
     return replace(
-        _for_deciding(request, access),
+        voting,
         edit_votes=is_reviewer(request, name, access.caller.groups, 1) and not is_barred(request, 1, name),
         comment=access.may_comment(request),
         hand_over=place is not None and bool(stage_policy(request, place).reassign),
@@ -57,7 +56,12 @@ def buttons_for(request: Request, access: Access) -> Buttons:
     )
 
 
-def _for_deciding(request: Request, access: Access) -> Buttons:
+def for_voting(request: Request, access: Access) -> Buttons:
+    """All but those for comments and hand-overs."""
+    if not request.status.open:
+        return Buttons()
+    if is_overdue(request):
+        return Buttons("The deadline has passed, so nothing that is sent now can count.")
     answer_only = may_not_approve(request, access.caller.name)
     if not access.may_decide(request) or (answer_only and takes_only_votes(request)):
         if access.reviews(request):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from itertools import islice
 from math import ceil
 from typing import Self
@@ -32,7 +33,7 @@ class Filters:
     def of(cls, query: Mapping[str, str]) -> Self:
         return cls(**{each.name: query.get(each.name, "").strip()[:200] for each in fields(cls)})
 
-    @property
+    @cached_property
     def query(self) -> dict[str, str]:
         return {key: value for key, value in asdict(self).items() if value}
 
@@ -42,11 +43,11 @@ class Filters:
             each
             for each in requests
             if (self.show != "claimed" or identity.same(claimant(each), name))
-            and (self.show in ("all", "claimed") or not _is_held(each, name))
-            and self.kind in ("", kind_of(each).name)
-            and self.risk in ("", each.risk)
-            and self.graph in ("", each.graph)
-            and search.matches(each)
+            and (not each.claimed_by or self.show in ("all", "claimed") or not _is_held(each, name))
+            and (not self.kind or self.kind == kind_of(each).name)
+            and (not self.risk or self.risk == each.risk)
+            and (not self.graph or self.graph == each.graph)
+            and (not self.q or search.matches(each))
         ]
 
 
@@ -76,7 +77,7 @@ class Queue:
     def entries(self) -> list[Request]:
         return self.matching[(self.page - 1) * PAGE : self.page * PAGE]
 
-    @property
+    @cached_property
     def graphs(self) -> list[str]:
         return sorted({each.graph for each in self.listed} | {self.filters.graph} - {""})
 
@@ -92,7 +93,7 @@ class Queue:
 
     def proposal_of(self, request: Request) -> list[Request]:
         """The selectable requests that its node opened in its run, whatever the filters. It stops likewise."""
-        return self._selectable(e for e in self.listed if (e.run_id, e.node) == (request.run_id, request.node))
+        return self._selectable(e for e in self.listed if e.run_id == request.run_id and e.node == request.node)
 
     def _selectable(self, requests: Iterable[Request]) -> list[Request]:
         return list(islice(filter(self.may_select, requests), limits.BATCH + 1))

@@ -83,6 +83,12 @@ _templates.globals |= {
 }
 
 
+def compile_inbox() -> None:
+    """The largest templates of the first page that anyone opens. They take as long as its listing."""
+    for name in ("inbox", "base", "queue", "values", "request", "fields", "facts", "chain", "decide"):
+        _templates.get_template(f"{name}.html")
+
+
 def render(http: HTTPConnection, template: str, status: int = 200, /, **context: object) -> HTMLResponse:
     """`watch` is the address that keeps the page current. With `reload`, the page goes there once it answers.
 

@@ -147,7 +147,7 @@ async def reassign(http: Http, access: Granted, request_id: str, body: Reassign,
 
 def linked(http: Http, request: Request) -> Linked:
     url = base_url(http) + request_path(request.id)
-    return Linked.model_construct(**dict(request), url=url, call_digest=site_of(http).digest_of(request))
+    return Linked.model_construct(**vars(request), url=url, call_digest=site_of(http).digest_of(request))
 
 
 def _place_of(cursor: str) -> Place:
