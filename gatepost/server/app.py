@@ -64,8 +64,8 @@ def create_app(
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         compiling = asyncio.create_task(asyncio.to_thread(pages.compile_inbox))
         yield
-        await compiling
         await site.open_requests.close()
+        await compiling
 
     api = _Prefixed(
         title="gatepost",

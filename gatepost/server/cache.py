@@ -45,7 +45,7 @@ class Found(NamedTuple):
 
 
 class Viewer(NamedTuple):
-    """Whose requests to keep. Those with one `key` keep the same ones, whatever the time."""
+    """Which requests a caller gets. They are cached, so `keeps` may depend only on `key` and the request."""
 
     key: Hashable
     keeps: Callable[[Request], bool]

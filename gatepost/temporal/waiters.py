@@ -65,8 +65,8 @@ class Waiters:
         """A poll for every step costs Temporal about as much as the step. After a pause, one takes several.
 
         The pause is a small part of how long the run has been executing. It grows when many execute at once, and
-        is then never longer than they take to get their turn. There is none before the answer to a start or a
-        signal, which may be all that the caller waits for.
+        is then never longer than they take to get their turn. There is none while the history shows a start or a
+        signal with no answer, since that may be all that the caller waits for.
         """
         if not history.view.busy or self._quiet_for(history.run_id) > 1:
             self._busy_since.pop(history, None)

@@ -37,7 +37,7 @@ def _members(cls):
                 yield (
                     node.target.id,
                     f"{node.target.id}: {_type(node.annotation)}"
-                    + (f" = {ast.unparse(node.value)}" if default else ""),
+                    + (f" = {ast.unparse(node.value)}".replace("EMPTY_LIST", "[]") if default else ""),
                 )
             elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
                 if node.name != "__init__" or each is cls:

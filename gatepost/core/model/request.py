@@ -273,7 +273,7 @@ def _may_have_started(request: Request, by: str | None) -> bool:
 
 
 def has_voted(request: Request, by: str | None) -> bool:
-    return bool(request.votes) and any(identity.same(vote.by, by) for vote in request.votes)
+    return any(identity.same(vote.by, by) for vote in request.votes)
 
 
 def deciders(request: Request) -> str | None:

@@ -57,7 +57,7 @@ def buttons_for(request: Request, access: Access) -> Buttons:
 
 
 def for_voting(request: Request, access: Access) -> Buttons:
-    """All but those for comments and hand-overs."""
+    """Without `edit_votes`, `comment`, `hand_over` and `move`, which take longer to work out."""
     if not request.status.open:
         return Buttons()
     if is_overdue(request):

@@ -73,7 +73,7 @@ class Submission:
         return self._draft if self._was_shown(request) else self._outdated(_STALE)
 
     def _was_shown(self, request: Request) -> bool:
-        return was_shown(request, self._text("revision"), self._text("call"))
+        return was_shown(request, str(self._revision), self._text("call"))
 
     def _outdated(self, notice: Notice | None) -> Draft:
         return replace(self._words_only(), unsent=self._draft.form, notice=notice)

@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from contextlib import suppress
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -13,7 +12,6 @@ from starlette.responses import RedirectResponse, Response
 from gatepost.core.client.waiting import waits_beside_requests
 from gatepost.core.model.errors import GatepostError, NotFound, Queued
 from gatepost.core.model.run import RunStatus
-from gatepost.core.model.serialization import dump
 from gatepost.server import guard  # noqa: F401  (it registers the `id` convertor)
 from gatepost.server.access import Access, Case
 from gatepost.server.pages import notices, timeline
@@ -36,7 +34,6 @@ from gatepost.server.site import site_of
 
 ROWS = 50
 EVENTS = 200
-SMALL_BYTES = 20_000
 
 _TITLES = {401: "You are not signed in", 403: "This is not open to you", 404: "Not found", 429: "Too many requests"}
 
@@ -155,7 +152,8 @@ async def _inbox(
     if done_id := http.query_params.get("done"):
         with suppress(NotFound, Denied):
             done = await access.request(done_id)
-    page = partial(
+    # A large preview takes a while to draw, and other callers must not wait for it.
+    return await asyncio.to_thread(
         render,
         http,
         "inbox.html",
@@ -166,6 +164,3 @@ async def _inbox(
         how_far=None if done is None else how_far(done),
         watch=request_link(case.request.id, query) if case else link("/", query),
     )
-    # A large request takes a while to draw, and other callers must not wait for it.
-    large = draft is not None or (case is not None and len(dump([case.run, case.request, case.proposed])) > SMALL_BYTES)
-    return await asyncio.to_thread(page) if large else page()
