@@ -107,6 +107,7 @@ class ExecutionHistory:
             execution=self._execution,
             next_page_token=self._poll_token,
             wait_new_event=True,
+            skip_archival=True,  # what is followed is not past its retention, and the check is a quarter of a poll
         )
         async with reaching(self._temporal, self.run_id, seconds):
             try:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from datetime import UTC, datetime, timedelta
 
+from pydantic_core import from_json
 from temporalio.api.common.v1 import Payload
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause, event_type_pb2
 from temporalio.api.history.v1 import HistoryEvent
@@ -149,7 +149,7 @@ class HistoryParser:
         marker = event.marker_recorded_event_attributes
         if marker.marker_name != "core_local_activity":
             return
-        about = json.loads(marker.details["data"].payloads[0].data)
+        about = from_json(marker.details["data"].payloads[0].data)
         self._ours = self._ours or about["activity_type"] == BEGIN
         if not self._ours or "result" not in marker.details:
             return

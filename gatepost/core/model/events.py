@@ -9,7 +9,7 @@ from gatepost.core.model.grant import Grant
 from gatepost.core.model.outcome import Outcome
 from gatepost.core.model.receipt import Receipt
 from gatepost.core.model.request import Request
-from gatepost.core.model.serialization import ONLY_IF_SET, Record, Since
+from gatepost.core.model.serialization import EMPTY_LIST, ONLY_IF_SET, Record, Since
 
 
 class EventKind(StrEnum):
@@ -111,7 +111,7 @@ class Event(Record):
     by: str | None = None
     via: str | None = None
     unverified: bool = False
-    groups: list[str] = []
+    groups: list[str] = EMPTY_LIST
     node: str | None = None
     step: int | None = None
     request_id: str | None = None
