@@ -1,13 +1,15 @@
 """A failure here means that a change would break runs that are open today. See docs/changing-the-engine.md."""
 
 import json
+import time
 
 import pytest
 from temporalio.client import WorkflowHistory
 
+from gatepost.core.engine import signal_handler
 from gatepost.core.model.grant import GRANTS
 from gatepost.core.protocol.activities import RECORD
-from gatepost.temporal.deploy_check.replay import Started, comparable, journal, read, replay
+from gatepost.temporal.deploy_check.replay import Started, comparable, difference, journal, read, replay
 from gatepost.temporal.workflows.delivery import DELIVER
 from tests.histories.features import FEATURES
 from tests.histories.record import HERE, STORING, reading
@@ -56,6 +58,20 @@ async def test_replay_writes_the_recorded_journal(name):
         view = None if history.workflow_id.startswith("gatepost.") else await read(history, STORING, "default")
         assert pages(again, view) == pages(before, view)
         assert handed_over(again) == handed_over(before)
+
+
+async def test_a_process_that_stalls_in_a_replay_finds_no_difference(monkeypatch):
+    [(history, _)] = executions("malformed_signals")
+    stalls, read_signal = [2.5], signal_handler.read_signal
+
+    def after_a_stall(*args):
+        if stalls:
+            time.sleep(stalls.pop())
+        return read_signal(*args)
+
+    monkeypatch.setattr(signal_handler, "read_signal", after_a_stall)
+    assert difference(await read(history, STORING, "default"), await replay(history, STORING, "default")) is None
+    assert not stalls
 
 
 @pytest.mark.parametrize("name", NAMES)

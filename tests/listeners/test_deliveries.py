@@ -149,7 +149,7 @@ async def test_a_backlog_of_megabytes_keeps_its_order_in_small_histories_that_re
     for each in executions:
         history = await client.temporal.get_workflow_handle(each.id, run_id=each.run_id).fetch_history()
         assert len(history.events) < 5000
-        await Replayer(workflows=[DeliveryWorkflow], build_id="replay").replay_workflow(history)
+        await Replayer(workflows=[DeliveryWorkflow], build_id="replay", debug_mode=True).replay_workflow(history)
 
 
 async def test_a_delivery_workflow_that_rolls_over_during_a_delivery_repeats_nothing(temporal, monkeypatch):
@@ -177,7 +177,7 @@ async def test_delivery_workflows_of_the_first_release_replay():
     assert len(histories) > 2
     for each in histories:
         history = WorkflowHistory.from_json(each["id"], each["history"])
-        await Replayer(workflows=[DeliveryWorkflow], build_id="replay").replay_workflow(history)
+        await Replayer(workflows=[DeliveryWorkflow], build_id="replay", debug_mode=True).replay_workflow(history)
 
 
 async def test_a_listener_that_hangs_in_many_runs_leaves_slots_for_nodes_and_other_listeners(temporal):

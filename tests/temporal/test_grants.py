@@ -59,7 +59,9 @@ async def test_fifty_runs_that_race_for_ten_uses_get_exactly_ten(temporal, tmp_p
     assert sorted(await uses_of(client, grant)) == sorted(approved)
     assert [event.seq for event in await client.grant_audit(grant.id)] == [*range(1, 12)]
     assert (await counter(client, first.run_id).describe()).status is WorkflowExecutionStatus.CONTINUED_AS_NEW
-    await Replayer(workflows=WORKFLOWS).replay_workflow(await counter(client, first.run_id).fetch_history())
+    await Replayer(workflows=WORKFLOWS, debug_mode=True).replay_workflow(
+        await counter(client, first.run_id).fetch_history()
+    )
 
 
 async def test_a_budget_is_not_overspent_while_workers_are_killed(temporal, tmp_path):

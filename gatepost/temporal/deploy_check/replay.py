@@ -1,7 +1,6 @@
 """Replays a history against this release's workflow. Temporal compares the commands, and we the audit trail."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -51,16 +50,15 @@ async def read(history: WorkflowHistory, converter: DataConverter, namespace: st
 async def replay(history: WorkflowHistory, converter: DataConverter, namespace: str) -> list[Started]:
     """The activities that this release starts for the history. It raises what Temporal's replayer raises."""
     tap = _Tap()
-    with ThreadPoolExecutor(1) as executor:
-        await Replayer(
-            workflows=WORKFLOWS,
-            workflow_task_executor=executor,
-            data_converter=converter,
-            namespace=namespace,
-            interceptors=[tap],
-            build_id="replay",
-            runtime=_silent_runtime(),
-        ).replay_workflow(history)
+    await Replayer(
+        workflows=WORKFLOWS,
+        data_converter=converter,
+        namespace=namespace,
+        interceptors=[tap],
+        build_id="replay",
+        runtime=_silent_runtime(),
+        debug_mode=True,  # else a busy machine's stall of two seconds is taken for a deadlock, and becomes a finding
+    ).replay_workflow(history)
     return tap.started
 
 
