@@ -1,4 +1,4 @@
-"""One chaos run. The seed fixes the runs, the reviewers' choices and the order of the blows, but not their timing."""
+"""One chaos run. The seed fixes the runs, the reviewers' choices and the order of disruptions, but not their timing."""
 
 import asyncio
 import sys
@@ -25,10 +25,10 @@ REPORT_SECONDS = 20
 """A worker that lives this long after a late payment must have reported it."""
 
 
-async def storm(directory, *, seed, runs, blows, signed=False):
-    """`blows` counts each kind of harm. Returns the faults found, and counts of what happened."""
+async def storm(directory, *, seed, runs, disruptions, signed=False):
+    """`disruptions` counts each kind. Returns the faults found, and counts of what happened."""
     random = Random(seed)
-    plan = list(Counter(blows).elements())
+    plan = list(Counter(disruptions).elements())
     random.shuffle(plan)
     async with World(directory, signed=signed).running() as world:
         errands = [
@@ -36,7 +36,7 @@ async def storm(directory, *, seed, runs, blows, signed=False):
             for number, (cls, kind) in zip(range(runs), cycle(ERRANDS))
         ]
         await _drive(world, errands, plan, random)
-        found, seen = [], Counter({f"blow: {what}": times for what, times in world.done.items()})
+        found, seen = [], Counter({f"disruption: {what}": times for what, times in world.done.items()})
         patience, granted = monotonic() + SETTLE_SECONDS, []
         for errand in errands:
             broken, audit, payments = await _examine(world, errand, seen, patience)
@@ -47,7 +47,7 @@ async def storm(directory, *, seed, runs, blows, signed=False):
 
 
 async def _drive(world, errands, plan, random):
-    """Each blow lets its share of the runs start, so that all of the blows fall on work in progress."""
+    """Each disruption lets its share of the runs start, so that all of them fall on work in progress."""
     slots = asyncio.Semaphore(AT_ONCE)
 
     async def run(errand):
@@ -63,7 +63,7 @@ async def _drive(world, errands, plan, random):
                 await slots.acquire()
                 group.create_task(run(errand))
             await asyncio.sleep(random.uniform(0.2, 1))
-            print(f"blow {number + 1} of {len(plan)}: {what}", file=sys.stderr)
+            print(f"disruption {number + 1} of {len(plan)}: {what}", file=sys.stderr)
             await world.hurt(what, random)
 
 

@@ -10,8 +10,8 @@ def patient_client():
 
 @pytest.mark.slow
 async def test_no_promise_breaks_while_processes_are_killed_or_frozen_links_are_slow_and_operators_race(tmp_path):
-    blows = {"worker": 2, "http": 1, "temporal": 1, "stall": 1, "slow": 1, "freeze": 1}
-    found, seen = await storm(tmp_path, seed=1, runs=60, blows=blows)
+    disruptions = {"worker": 2, "http": 1, "temporal": 1, "stall": 1, "slow": 1, "freeze": 1}
+    found, seen = await storm(tmp_path, seed=1, runs=60, disruptions=disruptions)
     assert found == []
     assert seen["ledger entries"] >= 10
     assert all(seen[what] for what in ("action.unknown", "run.retried", "outcomes given to callers"))
