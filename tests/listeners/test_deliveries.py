@@ -6,14 +6,15 @@ from pathlib import Path
 
 import pytest
 from temporalio.client import WorkflowHistory
-from temporalio.worker import Replayer
+from temporalio.converter import DataConverter
 
 from gatepost import App, Event
 from gatepost.core.protocol.activities import EventBatch
 from gatepost.listeners import dispatch
 from gatepost.temporal.delivery.activity import Deliverer
 from gatepost.temporal.delivery.queue import workflow_id
-from gatepost.temporal.workflows.delivery import DELIVER, DeliveryWorkflow, Queue
+from gatepost.temporal.deploy_check.replay import replay
+from gatepost.temporal.workflows.delivery import DELIVER, Queue
 from tests.listeners.app import gated, until
 from tests.processes import WorkerProcess
 from tests.stages import eventually, listed
@@ -149,7 +150,7 @@ async def test_a_backlog_of_megabytes_keeps_its_order_in_small_histories_that_re
     for each in executions:
         history = await client.temporal.get_workflow_handle(each.id, run_id=each.run_id).fetch_history()
         assert len(history.events) < 5000
-        await Replayer(workflows=[DeliveryWorkflow], build_id="replay", debug_mode=True).replay_workflow(history)
+        await replay(history, DataConverter.default, "default")
 
 
 async def test_a_delivery_workflow_that_rolls_over_during_a_delivery_repeats_nothing(temporal, monkeypatch):
@@ -177,7 +178,7 @@ async def test_delivery_workflows_of_the_first_release_replay():
     assert len(histories) > 2
     for each in histories:
         history = WorkflowHistory.from_json(each["id"], each["history"])
-        await Replayer(workflows=[DeliveryWorkflow], build_id="replay", debug_mode=True).replay_workflow(history)
+        await replay(history, DataConverter.default, "default")
 
 
 async def test_a_listener_that_hangs_in_many_runs_leaves_slots_for_nodes_and_other_listeners(temporal):

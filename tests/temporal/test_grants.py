@@ -8,11 +8,10 @@ from uuid import uuid4
 import pytest
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.converter import DataConverter
-from temporalio.worker import Replayer
 
 from gatepost import App, Client, Queued, Refused
 from gatepost.core.model import ids
-from gatepost.temporal.service import WORKFLOWS
+from gatepost.temporal.deploy_check.replay import replay
 from tests.core.client.test_grants import ANA, HOUR, passes, refunds, serve
 from tests.processes import WorkerProcess
 from tests.stages import TemporalStage, eventually, listed
@@ -59,9 +58,7 @@ async def test_fifty_runs_that_race_for_ten_uses_get_exactly_ten(temporal, tmp_p
     assert sorted(await uses_of(client, grant)) == sorted(approved)
     assert [event.seq for event in await client.grant_audit(grant.id)] == [*range(1, 12)]
     assert (await counter(client, first.run_id).describe()).status is WorkflowExecutionStatus.CONTINUED_AS_NEW
-    await Replayer(workflows=WORKFLOWS, debug_mode=True).replay_workflow(
-        await counter(client, first.run_id).fetch_history()
-    )
+    await replay(await counter(client, first.run_id).fetch_history(), DataConverter.default, "default")
 
 
 async def test_a_budget_is_not_overspent_while_workers_are_killed(temporal, tmp_path):
